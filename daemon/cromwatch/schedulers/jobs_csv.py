@@ -12,7 +12,7 @@ from cromwatch.errors import BadInput
 from cromwatch.model import DAY, GIB
 from cromwatch.schedulers.jobs import Ending, Floats, Jobs, ReadLog, ReadOptions, settled
 from cromwatch.schedulers.table import Column, Table
-from cromwatch.schedulers.text import as_text_cell, column_key, headed_tables
+from cromwatch.schedulers.text import column_key, headed_tables
 from cromwatch.schedulers.values import (
     Moments,
     Parser,
@@ -23,6 +23,7 @@ from cromwatch.schedulers.values import (
     number,
     resolve_repeated_hour,
 )
+from cromwatch.spreadsheet import guarded
 
 REQUIRED = ("job_id", "num_cores", "max_mem_gb", "num_hosts", "submit_time", "start_time", "finish_time")
 COUNTERS = (
@@ -136,7 +137,7 @@ class Writer:
         columns = {name: _each(_number_text, values) for name, values in numbers.items()}
         columns |= {name: _each(_duration_text, values) for name, values in durations.items()}
         columns |= {name: timestamps(values) for name, values in moments.items()}
-        columns |= {name: list(map(as_text_cell, values)) for name, values in texts.items()}
+        columns |= {name: guarded(values) for name, values in texts.items()}
         self._csv.writerows(zip(*(columns.get(name, [""] * len(jobs)) for name in HEADER), strict=True))
 
 

@@ -210,8 +210,3 @@ def _split(record: str, separator: str) -> list[str]:
         return next(csv.reader([record], delimiter=separator, skipinitialspace=True))
     except csv.Error:
         return []
-
-
-def as_text_cell(text: str) -> str:
-    """Keeps a spreadsheet from taking a user's text for a formula."""
-    return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text

@@ -11,11 +11,11 @@ import numpy as np
 from cromwatch.model import HOUR
 from cromwatch.schedulers.jobs import Floats
 from cromwatch.schedulers.jobs_csv import timestamps
-from cromwatch.schedulers.text import as_text_cell
 from cromwatch.simulation.hours import Hourly
 from cromwatch.simulation.pool import Offer
 from cromwatch.simulation.simulator import Placement
 from cromwatch.simulation.sizes import MEASURES, Sizes
+from cromwatch.spreadsheet import csv_cells, guarded
 
 HOURLY_COLUMNS = ("Relative Hour", "Total OnDemand Costs", "Total Spot Costs", "Instance Hours")
 JOB_COLUMNS = (
@@ -30,7 +30,7 @@ def write_hourly_stats(path: Path, hourly: Hourly) -> None:
     rows = np.column_stack([dollars, hourly.instance_hours, hourly.on_demand_usd.round(6)]).tolist()
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
-        writer.writerow([*HOURLY_COLUMNS, *map(as_text_cell, hourly.families)])
+        writer.writerow([*HOURLY_COLUMNS, *guarded(hourly.families)])
         writer.writerows([hour, *(value or 0 for value in row)] for hour, row in enumerate(rows))
 
 
@@ -42,12 +42,12 @@ def write_summary_stats(path: Path, hourly: Hourly) -> None:
         "Spot Instance Hours": hourly.offer_total(spot=True),
         "Spot Costs": hourly.spot_usd.sum(),
     } | {
-        as_text_cell(f"{family} OD Costs"): usd
+        f"{family} OD Costs": usd
         for family, usd in zip(hourly.families, hourly.on_demand_usd.sum(axis=0), strict=True)
     }
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
-        writer.writerow(["", *totals])
+        writer.writerow(["", *guarded(totals)])
         for name, hours in (("Total", 1), ("Hourly average", len(hourly))):
             writer.writerow(
                 [name, *("" if each is None else round(float(each) / hours, 6) for each in totals.values())]
@@ -76,7 +76,7 @@ class HourlyFiles:
         self._folder = folder
         self._rates = np.array([offer.usd_per_hour for offer in offers])
         self._offers = [
-            f"{_cell(each.machine_type)},{_cell(each.family)},{each.is_spot},{each.usd_per_hour}"
+            ",".join(csv_cells([each.machine_type, each.family, str(each.is_spot), str(each.usd_per_hour)]))
             for each in offers
         ]
         self._waiting, self._characters = defaultdict[int, list[str]](list), 0
@@ -86,11 +86,10 @@ class HourlyFiles:
             return
         order = np.argsort(jobs.started // HOUR, kind="stable")
         started, hosts, minutes = jobs.started[order], jobs.hosts[order], placement.minutes[order]
-        offers, ids = placement.offers[order], jobs.job_id[order].tolist()
-        is_plain = "".join(ids).replace("_", "").isalnum()
+        offers = placement.offers[order]
         columns = [
             timestamps(started),
-            ids if is_plain else list(map(_cell, ids)),
+            csv_cells(jobs.job_id[order].tolist()),
             _texts(hosts.astype(int)),
             _texts(minutes),
             _texts(jobs.memory_gib[order]),
@@ -121,8 +120,3 @@ class HourlyFiles:
 def _texts(values: Floats) -> list[str]:
     """msgspec prints the same digits as repr, several times faster."""
     return msgspec.json.encode(values.tolist())[1:-1].decode().split(",")
-
-
-def _cell(text: str) -> str:
-    text = as_text_cell(text)
-    return '"' + text.replace('"', '""') + '"' if any(mark in text for mark in ',"\n') else text

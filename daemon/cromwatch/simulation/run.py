@@ -12,7 +12,6 @@ from cromwatch.errors import BadInput, BadUsage
 from cromwatch.report.layout import one_file
 from cromwatch.schedulers import commands, jobs_csv, read_jobs
 from cromwatch.schedulers.jobs import Jobs, ReadLog, ReadOptions
-from cromwatch.schedulers.text import as_text_cell
 from cromwatch.simulation import csv_files, earlier
 from cromwatch.simulation.commitments import missing_rates, plan_prices
 from cromwatch.simulation.config import Config, Market
@@ -23,6 +22,7 @@ from cromwatch.simulation.result import Result
 from cromwatch.simulation.simulator import BY_PEAK, RightSizing, Simulator, in_period
 from cromwatch.simulation.solver import cheapest_commitments
 from cromwatch.simulation.workbook import write_workbook
+from cromwatch.spreadsheet import guarded
 
 REPORT, WORKBOOK, SKIPPED = "report.html", "hourly_stats.xlsx", "skipped.csv"
 HOURLY_STATS, RIGHT_SIZED_STATS = "hourly_stats.csv", "hourly_stats_right_sized.csv"
@@ -123,7 +123,7 @@ class Run:
             yield (
                 folder,
                 ReadLog(
-                    lambda rows: writer.writerows([as_text_cell(str(each)) for each in row] for row in rows),
+                    lambda rows: writer.writerows(guarded(map(str, row)) for row in rows),
                     notes=notes,
                 ),
             )
