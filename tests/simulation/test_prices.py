@@ -1,6 +1,7 @@
 """The price table, and `prices refresh` against a local server with the providers' documented shapes."""
 
 import json
+import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
@@ -9,9 +10,9 @@ import pandas as pd
 import pytest
 
 from cromwatch.errors import BadUsage
-from cromwatch.pricing.table import Rate, Shape, load_prices
+from cromwatch.pricing.table import SHIPPED_TABLE, Rate, Shape, load_prices
 from tests.schedulers.made_up import CSV_HEADER, csv_row, written
-from tests.simulation.small_cloud import run
+from tests.simulation.small_cloud import run, write_prices
 
 SKUS = "/v1/services/6F81-5844-456A/skus"
 KEY = "very-secret"
@@ -229,3 +230,14 @@ def test_the_shipped_table_holds_its_sources_figures(public_samples, cloud, name
             assert abs(rate.on_demand - row.on_demand) < 1e-6, machine
             assert abs((rate.spot or 0) - row.spot) <= 1e-4 * row.spot + 1e-5, machine
             assert not getattr(row, "physical_cores", 0) > 0 or shape.cores == row.physical_cores
+
+
+def test_the_shipped_table_passes_the_checks_of_any_other():
+    assert load_prices(SHIPPED_TABLE) == load_prices()
+
+
+def test_quoted_numbers_and_capitals_lose_no_machine_and_no_plan(tmp_path):
+    path = write_prices(tmp_path)
+    clean = load_prices(path)
+    path.write_text(re.sub(r": ([\d.]+)", r': "\1"', path.read_text()).replace("nitro", "Nitro"))
+    assert load_prices(path) == clean

@@ -1,7 +1,7 @@
 """The instance that AWS Batch would start for a job."""
 
 from cromwatch.pricing.table import Catalog
-from cromwatch.pricing.tariff import Offer, Placement, Tariff, cheapest_that_fits
+from cromwatch.pricing.tariff import Offer, Placement, Tariff, cheapest_that_fits, list_prices
 from cromwatch.settings.pricing import PricingSettings
 
 # The kernel and the ECS agent keep the rest, so a 16 GiB job does not fit a 16 GiB instance.
@@ -36,7 +36,5 @@ def aws_tariff(place: Placement, catalog: Catalog, settings: PricingSettings) ->
         return Offer(cpus, memory_gib, instance.usd_per_hour)
 
     as_of = catalog.regions[settings.aws_region].as_of
-    notes = [f"AWS {'spot' if spot else 'on-demand'} list prices in {settings.aws_region}"]
-    notes += [f"as of {as_of}"] if as_of else []
-    notes += [f"less {settings.discount_percent:g}%"] if settings.discount_percent else []
+    notes = list_prices("AWS", spot, settings.aws_region, as_of, settings.discount_percent)
     return Tariff(", ".join([*notes, "for the cheapest instance that fits, without storage"]), offer)

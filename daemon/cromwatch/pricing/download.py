@@ -11,6 +11,7 @@ import msgspec
 from cromwatch.errors import CromwatchError, Outage
 
 LARGEST_INDEX_BYTES, LARGEST_FILE_BYTES = 64 * 2**20, 8 * 2**30
+_KEY_HINT = ". Check the API key, and that the Cloud Billing API is on for it"
 
 
 class Downloader:
@@ -39,13 +40,9 @@ class Downloader:
             with tempfile.TemporaryFile() as file:
                 with self._client.stream("GET", url, params={**(query or {}), **self._key}) as reply:
                     if not reply.is_success:
-                        hint = (
-                            ". Check the API key, and that the Cloud Billing API is on for it"
-                            if self._key
-                            else ""
-                        )
+                        is_key_in_doubt = self._key and reply.is_client_error
                         raise Outage(
-                            f"{place} answered {reply.status_code}{hint if reply.is_client_error else ''}"
+                            f"{place} answered {reply.status_code}{_KEY_HINT if is_key_in_doubt else ''}"
                         )
                     for content in reply.iter_bytes():
                         self._on_bytes(file.write(content))

@@ -8,7 +8,16 @@ from typing import NamedTuple
 
 from cromwatch.model import GIB
 from cromwatch.pricing.table import Catalog, Rate, Region
-from cromwatch.pricing.tariff import HOURS_PER_MONTH, Offer, Placement, Supplier, Tariff, cheapest_that_fits
+from cromwatch.pricing.tariff import (
+    HOURS_PER_MONTH,
+    Offer,
+    Placement,
+    Supplier,
+    Tariff,
+    Terms,
+    cheapest_that_fits,
+    list_prices,
+)
 from cromwatch.settings.pricing import PricingSettings
 
 REFERENCE_REGION = "us-central1"
@@ -57,6 +66,7 @@ class _Prices:
     def __init__(self, catalog: Catalog, region: Region, spot: bool, settings: PricingSettings) -> None:
         self.catalog, self.region, self.spot = catalog, region, spot
         self.factor = 1 - settings.discount_percent / 100
+        self._custom_rates = {each: (self._part(each, "vcpu"), self._part(each, "ram")) for each in FAMILIES}
 
     def of(self, rate: Rate) -> float:
         return self.factor * (rate.spot if self.spot and rate.spot is not None else rate.on_demand)
@@ -66,8 +76,8 @@ class _Prices:
         return next((self.of(each.unit_rates[name]) for each in regions if name in each.unit_rates), None)
 
     def custom(self, family: str, cpus: float, memory_gib: float) -> Offer:
-        usd = cpus * self._part(family, "vcpu") + memory_gib * self._part(family, "ram")
-        return Offer(cpus, memory_gib, usd)
+        cpu_usd, gib_usd = self._custom_rates[family]
+        return Offer(cpus, memory_gib, cpus * cpu_usd + memory_gib * gib_usd)
 
     def named(self, name: str) -> Offer | None:
         if (custom := _CUSTOM_NAME.fullmatch(name)) and (family := custom[1] or "n1") in FAMILIES:
@@ -95,9 +105,7 @@ def google_tariff(place: Placement, catalog: Catalog, settings: PricingSettings)
     name = (place.predefined_machine or place.machine_type or "").rpartition("/")[2]
     recorded = prices.named(name)
 
-    notes = [f"Google {'spot' if place.preemptible else 'on-demand'} list prices in {region_name}"]
-    notes += [f"as of {region.as_of}"] if region.as_of else []
-    notes += [f"less {settings.discount_percent:g}%"] if settings.discount_percent else []
+    notes = list_prices("Google", place.preemptible, region_name, region.as_of, settings.discount_percent)
     notes += ["as the table lacks the attempt's region"] if own_region not in ("", region_name) else []
     notes += ["as a custom machine, since the table lacks its type"] if name and not recorded else []
     gpus_usd = 0.0
@@ -109,19 +117,22 @@ def google_tariff(place: Placement, catalog: Catalog, settings: PricingSettings)
     supply = _supplier(place, prices, name, recorded)
 
     def with_gpus(offer: Offer) -> Offer:
-        return offer._replace(usd_per_hour=offer.usd_per_hour + gpus_usd)
+        return Offer(offer.cpus, offer.memory_gib, offer.usd_per_hour + gpus_usd) if gpus_usd else offer
 
     other_disks = [(disk.bytes, disk.type) for disk in place.other_disks]
     other_disks.append((int(place.boot_disk_bytes or 0), "HDD"))
-    return Tariff(
-        basis=", ".join(notes),
-        offer=lambda cpus, memory_gib: with_gpus(supply(cpus, memory_gib)),
-        recorded=recorded and with_gpus(recorded),
+    terms = Terms(
         disk_gib_hour_usd=prices.disk_gib_hour(place.disk_type),
         disk_step_gib=LOCAL_SSD_GIB if place.disk_type == "LOCAL" else 1,
         default_disk_gib=DEFAULT_DISK_GIB,
         other_disks_hour_usd=sum(size / GIB * prices.disk_gib_hour(kind) for size, kind in other_disks),
         least_seconds=60,
+    )
+    return Tariff(
+        basis=", ".join(notes),
+        offer=lambda cpus, memory_gib: with_gpus(supply(cpus, memory_gib)),
+        terms=terms,
+        recorded=recorded and with_gpus(recorded),
     )
 
 

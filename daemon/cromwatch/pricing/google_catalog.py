@@ -99,9 +99,9 @@ def _region(catalog: Catalog, rates: dict[str, Rate], before: Region | None) -> 
                 round(vcpu.on_demand * shape.vcpus + ram.on_demand * shape.memory_gib, 6), spot
             )
     source = "Google's Cloud Billing Catalog"
-    if before and (
-        kept := len(before.machines.keys() - machines.keys()) + len(before.unit_rates.keys() - rates.keys())
-    ):
-        source += f", except {kept} older prices, such as those of GPU and shared-core machines"
-        machines, rates = before.machines | machines, before.unit_rates | rates
+    if before:
+        kept = len(before.machines.keys() - machines.keys()) + len(before.unit_rates.keys() - rates.keys())
+        if kept:
+            source += f", except {kept} older prices, such as those of GPU and shared-core machines"
+            machines, rates = before.machines | machines, before.unit_rates | rates
     return Region(source, f"{datetime.now(UTC):%Y-%m-%d}", machines, unit_rates=rates)

@@ -36,7 +36,7 @@ class _InstanceType(Struct):
             clock_ghz=self.SustainedClockSpeedInGhz,
             architecture="arm64" if self.architecture.startswith("arm") else "x86_64",
             gpus=self.GpuCount or 0,
-            kind=_KINDS.get(self.Hypervisor or "", "metal"),
+            kind=_KINDS.get((self.Hypervisor or "").strip().lower(), "metal"),
         )
 
 
@@ -44,20 +44,17 @@ def read_catalog(content: bytes, source: str) -> Catalog:
     catalog = Catalog()
     for name, entries in msgspec.json.decode(content, type=dict[str, dict[str, msgspec.Raw]]).items():
         listing = entries.get("instance_types") or msgspec.json.encode(entries)
+        types = msgspec.json.decode(listing, type=dict[str, _InstanceType], strict=False)
         region = Region(source, None, {}, "the dearest zone's")
-        for type_name, each in msgspec.json.decode(
-            listing, type=dict[str, _InstanceType], strict=False
-        ).items():
-            if not each.pricing or not each.pricing.OnDemand:
+        for type_name, each in types.items():
+            if not (pricing := each.pricing) or not pricing.OnDemand:
                 continue
             catalog.shapes[type_name] = each.shape()
-            spot = max((each.pricing.spot or {}).values(), default=0)
-            region.machines[type_name] = Rate(each.pricing.OnDemand, spot or None)
-            for plan, rate in (
-                (each.pricing.EC2SavingsPlan or {}) | (each.pricing.ComputeSavingsPlan or {})
-            ).items():
-                if " SP " in plan and isinstance(rate, float) and rate > 0:
-                    region.savings_plans.setdefault(plan, {})[type_name] = rate
+            spot = max((pricing.spot or {}).values(), default=0)
+            region.machines[type_name] = Rate(pricing.OnDemand, spot or None)
+            for plan, rate in ((pricing.EC2SavingsPlan or {}) | (pricing.ComputeSavingsPlan or {})).items():
+                if " SP " in plan and rate and float(rate) > 0:
+                    region.savings_plans.setdefault(plan, {})[type_name] = float(rate)
         if region.machines:
             catalog.regions[name] = region
     if not catalog.regions:

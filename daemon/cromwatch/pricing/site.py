@@ -1,6 +1,6 @@
 """Rates for a site's own hardware, which also price an unknown platform."""
 
-from cromwatch.pricing.tariff import HOURS_PER_MONTH, Offer, Placement, Tariff
+from cromwatch.pricing.tariff import HOURS_PER_MONTH, Offer, Placement, Tariff, Terms
 from cromwatch.settings.pricing import BackendRates, PricingSettings
 
 
@@ -18,4 +18,4 @@ def site_tariff(place: Placement, settings: PricingSettings) -> Tariff:
 
     basis = "nominal rates" if is_nominal else "the site's rates"
     basis += f" of ${rates.core_hour_usd:g} a core-hour and ${rates.memory_gib_hour_usd:g} a GiB-hour"
-    return Tariff(basis, offer, disk_gib_hour_usd=rates.disk_gib_month_usd / HOURS_PER_MONTH)
+    return Tariff(basis, offer, Terms(disk_gib_hour_usd=rates.disk_gib_month_usd / HOURS_PER_MONTH))

@@ -85,7 +85,8 @@ def plan_name(kind: Literal["EC2", "Compute"], years: int, payment: str) -> str:
 
 def load_prices(path: Path | None = None) -> PriceTable:
     """Reads a table of ours, or HCS's instance_type_info.json. Without a path, the shipped table."""
-    path = path or SHIPPED_TABLE
+    if path is None:  # read at every start, and checked by the tests
+        return msgspec.json.decode(SHIPPED_TABLE.read_bytes(), type=PriceTable)
     try:
         with path.open("rb") as file:
             content = file.read(LARGEST_FILE_BYTES + 1)

@@ -1,11 +1,18 @@
 """How one platform turns a request into a machine and an hourly price."""
 
-from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, ClassVar, NamedTuple, Self
 
-from cromwatch.model import Disk
+import numpy as np
+from numpy.typing import NDArray
+
+from cromwatch.model import HOUR, Disk
 
 HOURS_PER_MONTH = 730
+
+Amount = Any  # a number for one attempt, or a column for many
 
 
 class Placement(NamedTuple):
@@ -33,20 +40,59 @@ class Offer(NamedTuple):
     usd_per_hour: float
 
 
-class Supplier(Protocol):
-    def __call__(self, cpus: float, memory_gib: float, /) -> Offer: ...
+Supplier = Callable[[float, float], Offer]  # from CPUs and GiB
 
 
 @dataclass(frozen=True)
+class Terms:
+    """How a platform bills disks and time."""
+
+    disk_gib_hour_usd: Amount = 0
+    disk_step_gib: Amount = 1
+    default_disk_gib: Amount = 0
+    other_disks_hour_usd: Amount = 0
+    least_seconds: Amount = 0
+
+    # For one number, numpy's would take longer than all the rest of pricing an attempt.
+    _ceil: ClassVar[Amount] = math.ceil
+    _maximum: ClassVar[Amount] = max
+
+    def provided_disk(self, disk_gib: Amount) -> Amount:
+        return self._ceil(disk_gib / self.disk_step_gib) * self.disk_step_gib
+
+    def hours(self, seconds: Amount) -> Amount:
+        return self._maximum(seconds, self.least_seconds) / HOUR
+
+    def usd(self, machine_hour_usd: Amount, disk_gib: Amount, hours: Amount) -> Amount:
+        disks_hour_usd = self.provided_disk(disk_gib) * self.disk_gib_hour_usd + self.other_disks_hour_usd
+        return (machine_hour_usd + disks_hour_usd) * hours
+
+
+class TermsByRow(Terms):
+    """The same arithmetic on columns."""
+
+    _ceil, _maximum = np.ceil, np.maximum
+
+    @classmethod
+    def of(cls, terms: Sequence[Terms], codes: NDArray[np.int64]) -> Self:
+        """Each row has the terms that its code names."""
+        columns = ([getattr(each, part.name) for each in terms] for part in fields(cls))
+        return cls(*(np.array(column, dtype=float)[codes] for column in columns))
+
+
+@dataclass(frozen=True, eq=False)
 class Tariff:
     basis: str
     offer: Supplier
+    terms: Terms = field(default_factory=Terms)
     recorded: Offer | None = None  # the machine that the metadata names
-    disk_gib_hour_usd: float = 0
-    disk_step_gib: float = 1
-    default_disk_gib: float = 0
-    other_disks_hour_usd: float = 0
-    least_seconds: float = 0
+
+
+def list_prices(cloud: str, spot: bool, region: str, as_of: str | None, discount_percent: float) -> list[str]:
+    """The phrases that a cloud's basis starts with."""
+    phrases = [f"{cloud} {'spot' if spot else 'on-demand'} list prices in {region}"]
+    phrases += [f"as of {as_of}"] if as_of else []
+    return phrases + ([f"less {discount_percent:g}%"] if discount_percent else [])
 
 
 def cheapest_that_fits(offers: list[Offer], otherwise: Supplier, cpus: float, memory_gib: float) -> Offer:
