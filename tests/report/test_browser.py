@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from cromwatch.commentary.facts import summary_facts, task_facts
-from cromwatch.model import DAY, Task
+from cromwatch.model import DAY, Attempt, Task, UsageProblem
 from cromwatch.report import Site, single_file
 from cromwatch.report.addresses import task_page
 from cromwatch.report.units import dollars
@@ -172,6 +172,41 @@ def test_a_long_table_opens_on_its_first_rows_and_searches_them_all(browser, tmp
         page.get_by_label("Search tasks").fill("")
         page.get_by_role("button", name="Show all").click()
         assert len(listed(page)) == 25
+
+
+def test_an_address_that_names_a_column_sorts_as_its_button_does(browser, built):
+    with visit(browser, (built.site / "index.html").as_uri() + "?sort=name") as page:
+        assert listed(page) == ["Align", "Call", "Gather", "Merge", "Sort"]
+        page.get_by_role("button", name="Task", exact=True).click()
+        page.reload()
+        assert listed(page) == ["Sort", "Merge", "Gather", "Call", "Align"]
+
+
+def test_a_block_to_paste_comes_with_its_caution(browser, built):
+    for address in ("index.html", task_page(Task("Wgs", "Align"))):
+        with visit(browser, (built.site / address).as_uri()) as page:
+            expect(page.locator(".card:visible:has(.code)")).to_contain_text("-Xmx or thread count")
+
+
+def test_a_long_workflow_name_does_not_hide_which_task_drives_the_cost(browser, tmp_path):
+    calls = [attempt("WholeGenomeGermlineSingleSampleReprocessing", "MarkDuplicates", NOW - DAY)]
+    with stored(tmp_path, [workflow_of(calls)]) as db:
+        write_site(db, tmp_path)
+    with visit(browser, (tmp_path / "index.html").as_uri()) as page:
+        task = page.locator(".ranking:visible").get_by_text("MarkDuplicates", exact=True)
+        task.scroll_into_view_if_needed()
+        expect(task).to_be_in_viewport(ratio=0.99)
+
+
+def test_an_unknown_cost_is_not_shown_as_nothing_spent(browser, tmp_path):
+    unpriced = Attempt(
+        workflow_id="", workflow="Wgs", task="Align", ended_at=NOW, usage_problem=UsageProblem.NOT_MONITORED
+    )
+    with stored(tmp_path, [workflow_of([unpriced])]) as db:
+        write_site(db, tmp_path)
+    with visit(browser, (tmp_path / "index.html").as_uri()) as page:
+        expect(page.locator(".actions:visible")).to_contain_text("Monitor Wgs")
+        assert page.get_by_text("$0").locator("visible=true").all_text_contents() == ["$0"]  # realised
 
 
 @pytest.mark.parametrize("name", ["site/index.html", "report.html"])

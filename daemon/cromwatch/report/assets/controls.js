@@ -25,10 +25,10 @@
 
   // The chosen window follows the reader from page to page.
   cromwatch.onClick("a[href$='.html']:not([href^='#'])", (link) => {
-    const window = cromwatch.recall("window");
-    if (!window) return;
+    const chosen = cromwatch.recall("window");
+    if (!chosen) return;
     const plain = link.getAttribute("href");
-    link.search = new URLSearchParams({ window });
+    link.search = new URLSearchParams({ window: chosen });
     setTimeout(() => link.setAttribute("href", plain));
   });
 

@@ -16,7 +16,9 @@ cromwatch.onPage((main) => {
   const counted = (count) => `${count.toLocaleString("en")} task${count === 1 ? "" : "s"}`;
 
   let sorter = sorters.find((each) => each.dataset.sort === cromwatch.recall("sort")) ?? sorters.at(-1);
-  let ascending = cromwatch.recall("order") === "ascending";
+  let ascending = (cromwatch.recall("order") ?? sorter.dataset.first) === "ascending";
+  let showsAll = cromwatch.recall("rows") === "all";
+  const order = () => (ascending ? "ascending" : "descending");
 
   function matches(task) {
     const text = `${task.workflow}.${task.name}`.toLowerCase();
@@ -32,16 +34,16 @@ cromwatch.onPage((main) => {
     const [a, b] = [one, other].map((task) => task.figures[key]?.[0] ?? task[key]);
     // What is unknown comes last in either direction.
     if (a === null || b === null) return (a === null) - (b === null);
-    const order = key === "name" ? names.compare(a, b) : a - b;
-    return (ascending ? order : -order) || one.status - other.status || other.figures.cost[0] - one.figures.cost[0];
+    const difference = key === "name" ? names.compare(a, b) : a - b;
+    return (ascending ? difference : -difference) || one.status - other.status || other.figures.cost[0] - one.figures.cost[0];
   }
 
   function update() {
-    const window = main.querySelector("[name=window]:checked").value;
-    for (const task of tasks) task.figures = task.windows[window];
+    const chosen = main.querySelector("[name=window]:checked").value;
+    for (const task of tasks) task.figures = task.windows[chosen];
     const matching = tasks.filter(matches);
     const ran = matching.filter((task) => task.figures.attempts[0]).sort(compare);
-    const shown = cromwatch.recall("rows") === "all" || more.dataset.used ? ran : ran.slice(0, FIRST_ROWS);
+    const shown = showsAll ? ran : ran.slice(0, FIRST_ROWS);
     for (const { row, figures } of shown) {
       row.hidden = false;
       for (const cell of row.querySelectorAll("[data-figure]")) cell.textContent = figures[cell.dataset.figure][1];
@@ -49,7 +51,7 @@ cromwatch.onPage((main) => {
     body.replaceChildren(...shown.map((task) => task.row));
 
     for (const each of sorters) each.parentElement.removeAttribute("aria-sort");
-    sorter.parentElement.setAttribute("aria-sort", ascending ? "ascending" : "descending");
+    sorter.parentElement.setAttribute("aria-sort", order());
     more.hidden = shown.length === ran.length;
     const earlier = matching.length - ran.length;
     section.querySelector("[data-tally]").textContent =
@@ -70,12 +72,12 @@ cromwatch.onPage((main) => {
       ascending = each === sorter ? !ascending : each.dataset.first === "ascending";
       sorter = each;
       cromwatch.remember("sort", each.dataset.sort);
-      cromwatch.remember("order", ascending ? "ascending" : "");
+      cromwatch.remember("order", order());
       update();
     });
   }
   more.addEventListener("click", () => {
-    more.dataset.used = "yes";
+    showsAll = true;
     cromwatch.remember("rows", "all");
     update();
     body.rows[FIRST_ROWS].querySelector("a").focus();
