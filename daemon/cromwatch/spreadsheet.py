@@ -1,11 +1,15 @@
-"""Other people's text, made safe for a file that a spreadsheet will open."""
+"""Cells on their way to a spreadsheet, which must not run them, and back from one."""
 
 import re
 from collections.abc import Iterable
 
-_FORMULA = r"(?:[\t\r]|\s*[-=+@])"
+NOT_A_NUMBER = "is not a number, or has another unit than its column"
+
+# An opening quote counts too: in an unquoted file it would swallow the cells after it.
+_FORMULA = r'(?:[\t\r]|\s*[-=+@"])'
 _IS_FORMULA, _HOLDS_FORMULA = re.compile(_FORMULA), re.compile(rf"\x00{_FORMULA}")
 _NEEDS_QUOTES = re.compile(r'[,"\r\n]')
+_AMOUNT = re.compile(r"\$?([^a-z]*\d(?:e[-+]?\d+)?) ?([a-z]*)")
 
 
 def guarded(column: Iterable[str | None]) -> list[str]:
@@ -27,3 +31,12 @@ def csv_cells(column: Iterable[str | None]) -> list[str]:
     if not _NEEDS_QUOTES.search("".join(texts)):
         return texts
     return ['"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text for text in texts]
+
+
+def without_unit(cell: str, heading: str) -> str:
+    """Drops a dollar sign, or the unit that the heading ends with: `4 GiB` is 4 under `memory (GB)`."""
+    if match := _AMOUNT.fullmatch(cell.lower()):
+        last_word = re.sub(r".*[^a-z]", "", heading.lower().rstrip(")"))
+        if last_word.startswith(match[2].replace("ib", "b")):
+            return match[1]
+    return cell

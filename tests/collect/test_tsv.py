@@ -9,6 +9,7 @@ from structlog.testing import capture_logs
 
 from cromwatch.errors import BadInput
 from cromwatch.model import GIB, MIB, InputSize, UsageProblem
+from cromwatch.spreadsheet import NOT_A_NUMBER
 from cromwatch.tsv import read_report, report_lines
 from tests.collect.documents import (
     GOOGLE,
@@ -76,7 +77,7 @@ def test_older_reports_give_disk_in_gib():
     "variant",
     [
         pytest.param(resaved(), id="quoted, CRLF"),
-        pytest.param(resaved().encode("utf-16"), id="Unicode text"),
+        pytest.param(REPORT.replace("6144.25", "6144.25 MB").replace("3600.50", "3600.50s"), id="units"),
         pytest.param(resaved(delimiter=",", quoting=csv.QUOTE_ALL).encode("utf-8-sig"), id="CSV"),
         pytest.param(resaved(lambda cell: cell.replace(".", ","), ";"), id="decimal commas"),
         pytest.param(resaved(lambda cell: f"{float(cell):,.2f}"), id="thousands marks"),
@@ -94,6 +95,16 @@ def test_a_report_that_has_been_through_a_spreadsheet(variant):
     assert read(variant) == read(REPORT)
 
 
+def test_another_encoding_is_refused_by_name():
+    with pytest.raises(BadInput, match="UTF-8"):
+        read(REPORT.encode("utf-16"))
+
+
+def test_flags_that_were_saved_as_decimals():
+    text = "".join(report_lines(without_files(workflow([call()]))))
+    assert read(text.replace("\t0\t", "\t0.0\t")) == read(text)
+
+
 def test_a_number_that_could_be_read_two_ways_is_refused():
     with pytest.raises(BadInput, match=r"line 2: memory_peak_mb 6,144 could hold"):
         read("task_name\tmemory_peak_mb\nAlign\t6,144\n")
@@ -102,7 +113,7 @@ def test_a_number_that_could_be_read_two_ways_is_refused():
 @pytest.mark.parametrize(
     ("row", "reason"),
     [
-        (ALIGN.replace("6144.25", "lots"), "memory_peak_mb is not a number"),
+        (ALIGN.replace("6144.25", "6 GB"), f"memory_peak_mb {NOT_A_NUMBER}"),
         (ALIGN.replace("6144.25", "-1"), "memory_peak_mb -1 is out of range"),
         (ALIGN.replace("6144.25", "1e999"), "memory_peak_mb inf is out of range"),
         (ALIGN.replace('{"bam"', "{bam"), "inputs_json is not the JSON that belongs there"),

@@ -4,7 +4,7 @@ import numpy as np
 
 from cromwatch.schedulers import read_jobs
 from cromwatch.schedulers.jobs import ReadLog, ReadOptions
-from cromwatch.schedulers.slurm import HCS_FIELDS
+from cromwatch.schedulers.slurm.layouts import HCS_FIELDS
 
 MIDNIGHT = 1_709_251_200  # 2024-03-01T00:00:00Z
 CSV_HEADER = "job_id,num_cores,max_mem_gb,num_hosts,submit_time,start_time,finish_time"

@@ -10,6 +10,7 @@ from cromwatch.schedulers import jobs_csv, read_jobs
 from cromwatch.schedulers.jobs import ReadLog, ReadOptions
 from cromwatch.schedulers.table import Table, plain_row
 from cromwatch.schedulers.values import duration
+from cromwatch.spreadsheet import NOT_A_NUMBER
 from tests.schedulers.made_up import (
     CSV_HEADER,
     MIDNIGHT,
@@ -33,6 +34,7 @@ FIGURES = ("job_id", "cores", "memory_gib", "started", "run_seconds")
         [line.replace(",", "\t") + "\r" for line in (CSV_HEADER, ROW)],
         ['"' + line.replace(",", '", "') + '"' for line in (CSV_HEADER, ROW)],
         [f"{CSV_HEADER},,", ROW],
+        [CSV_HEADER, csv_row(cores="1 core", gib="2.5 GiB")],
         [CSV_HEADER, f"1,1,2.5,1,{MIDNIGHT},-1,{MIDNIGHT + 7200}.0"],
         [CSV_HEADER, "1,1,2.5,1,2024-03-01 00:00,01.03.2024 00:00,2024-03-01T03:00:00+01:00"],
         [CSV_HEADER, "1,1,2.5,1,2024/03/01 00:00,1 Mar 2024 00:00,2024-03-01T02:00:00Z"],
@@ -56,14 +58,28 @@ def test_one_bad_record_never_stops_the_rest(tmp_path):
     jobs, skipped, _ = read("csv", written(tmp_path, [CSV_HEADER, *rows]))
     assert column(jobs, "job_id") == ["5", "1\n0"]
     assert [(line, reason) for line, _, reason in skipped] == [
-        (2, "num_cores cannot be read"),
+        (2, f"num_cores {NOT_A_NUMBER}"),
         (3, "ends before it starts"),
         (4, "not a record of 7 fields"),
         (6, "memory is missing or impossible"),
         (7, "start time is before 1995 or years ahead"),
-        (8, "max_mem_gb cannot be read"),
+        (8, f"max_mem_gb {NOT_A_NUMBER}"),
         (9, "impossible host count"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        (csv_row(2, gib="4096M"), "max_mem_gb is not a number, or has another unit"),
+        ("2,1,1,1,45352.25,45352.25,45352.5", "a date is a spreadsheet's day number"),
+        (f"2,1,1,1,{MIDNIGHT},45352.25,{MIDNIGHT + 60}", "a date is a spreadsheet's day number"),
+    ],
+)
+def test_what_a_spreadsheet_made_of_a_cell_is_named(tmp_path, row, cause):
+    jobs, [(line, _, reason)], _ = read("csv", written(tmp_path, [CSV_HEADER, ROW, row]))
+    assert (len(jobs), line) == (1, 3)
+    assert reason.startswith(cause)
 
 
 def test_a_missing_column_is_named(tmp_path):
@@ -77,9 +93,10 @@ def test_written_jobs_read_back_and_their_text_is_no_formula(tmp_path):
     writer = jobs_csv.Writer(output)
     for jobs in read_jobs("slurm", source, ReadOptions(details=True), ReadLog()):
         writer.write(jobs)
+    assert "'=a" in output.getvalue()
     again, _, _ = read("csv", written(tmp_path, output.getvalue().encode(), "jobs.csv"), maxrss_unit="bytes")
     assert column(again, *FIGURES, "peak_gib", "resource_request") == [
-        ("3_7", 1, 2, MIDNIGHT, 93600, 1, '\'=a,"b"')
+        ("3_7", 1, 2, MIDNIGHT, 93600, 1, '=a,"b"')
     ]
 
 

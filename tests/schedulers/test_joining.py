@@ -74,7 +74,7 @@ class Site:
 
     @property
     def pending(self):
-        return self.joiner.pending(self.db)
+        return self.db["accounting_queue"].count
 
 
 @pytest.fixture
@@ -201,6 +201,20 @@ def test_a_requeued_job_costs_both_runs_and_is_measured_by_the_last(site):
         3600,
         GIB,
     )
+
+
+@pytest.mark.parametrize("kind", ["slurm", "lsf"])
+def test_time_in_the_queue_is_not_billed_even_if_the_job_never_left_it(site, kind):
+    if kind == "slurm":
+        waited = sacct_row(Start=stamp(3600), Elapsed="01:00:00")
+        site.with_sacct([waited, sacct_row("2", State="CANCELLED by 0", Start="None", Elapsed="00:00:00")])
+    else:
+        written(site.folder, [lsf_row(version="7.06", start=3660), lsf_row(2, "7.06", start=None, status=32)])
+    common = {"machine": Machine(Platform.CLUSTER, billed_seconds=7300), "request": Request(1, GIB)}
+    site.store(attempt(**common), attempt("2", status=Status.ABORTED, **common))
+    assert [each.machine.billed_seconds for each in site.join()] == [3600, 0]
+    costs = [usd for (usd,) in site.db.execute("SELECT cost_usd FROM attempts ORDER BY job_id")]
+    assert costs == pytest.approx([0.03 + 0.004, 0])
 
 
 def test_ids_go_to_sacct_in_batches_and_only_if_they_are_ids(site):

@@ -6,15 +6,11 @@ import json
 from click.testing import CliRunner
 
 from cromwatch.cli import main
+from cromwatch.schedulers import READERS, reader_of
 from tests.schedulers.made_up import written
 
-INPUT_OPTIONS = {
-    "csv": "--input-csv",
-    "slurm": "--sacct-input-file",
-    "lsf": "--logfile-dir",
-    "accelerator": "--sql-input-file",
-    "hourly_stats_csv": "--input-hourly-stats-csv",
-}
+INPUT_OPTIONS = {kind: reader_of(kind).source.flag for kind in READERS}
+INPUT_OPTIONS["hourly_stats_csv"] = "--input-hourly-stats-csv"
 # Cores, GiB and dollars an hour. Spot costs half. The largest m7i is dearer by the core than the others.
 MACHINES = {
     "c7i.large": (1, 2, 1),

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from cromwatch.pricing.table import load_prices
 from cromwatch.simulation.config import Config, find_market
-from cromwatch.simulation.csv_files import HOURLY_COLUMNS, JOB_COLUMNS
+from cromwatch.simulation.hourly_files import JOB_COLUMNS
+from cromwatch.simulation.hourly_stats import HOURLY_COLUMNS
 from cromwatch.simulation.hours import Ledger
 from cromwatch.simulation.pool import NO_MACHINE, Offer, Pool
 from tests.schedulers.made_up import (
@@ -221,7 +222,12 @@ def test_the_report_draws_from_one_file(tmp_path):
         (
             "hourly_stats_csv",
             [",".join(HOURLY_COLUMNS), "0,0,2,1", "1,0,1e308,1"],
-            "an hour or a cost that cannot be read",
+            "an hour or a cost is out of range, or not a plain number",
+        ),
+        (
+            "hourly_stats_csv",
+            [",".join([*HOURLY_COLUMNS, "c7i"]), "0,$1.50,$0.50,1,$1.50", "1,3,0,1,"],
+            "the families' columns do not add up to Total OnDemand Costs",
         ),
     ],
 )
@@ -253,6 +259,12 @@ def test_an_earlier_job_with_no_rate_is_skipped(tmp_path):
 def test_a_record_that_may_make_the_total_wrong_gets_a_note(tmp_path, second, words):
     notes = cost(tmp_path, "slurm", [sacct_row(), second])["notes"]
     assert [words in note for note in notes] == ([True] if words else [])
+
+
+@pytest.mark.parametrize("yaml", ["", "consumption_model_mapping: {ec2_savings_plan_duration: '3'}"])
+def test_yaml_that_is_empty_or_quotes_a_default_changes_nothing(tmp_path, yaml):
+    config = written(tmp_path, [yaml], "config.yml")
+    assert cost(tmp_path, "csv", ONE_JOB, "--config", config) == cost(tmp_path, "csv", ONE_JOB)
 
 
 def test_debug_has_its_short_name(tmp_path):

@@ -101,10 +101,14 @@ def prepare(given: dict[str, Any], *, for_cromwell: bool) -> tuple[Run, Settings
     market, config = find_market(table, config, given.get("cloud"))
     if "debug" in given:
         click.echo(f"{config}\n{market.provenance()}", err=True)
-    options = ReadOptions(timezone=zone, date_order=given.get("date_order"))
-    return Run(
-        market, config, options, given.get("output_dir", Path("output")), given.get("output_csv"), notes
-    ), settings
+    options = ReadOptions(
+        timezone=zone,
+        date_order=given.get("date_order"),
+        memory_unit=settings.scheduler.lsf_memory_unit,
+        memory_scope=settings.scheduler.lsf_memory_scope,
+    )
+    output_dir = given.get("output_dir", Path("output"))
+    return Run(market, config, options, output_dir, given.get("output_csv"), notes), settings
 
 
 def _list(text: str | None) -> tuple[str, ...]:

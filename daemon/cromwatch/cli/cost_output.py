@@ -11,9 +11,9 @@ from cromwatch.errors import CromwatchError
 from cromwatch.report.units import count, percent, share
 from cromwatch.schedulers.jobs import COMMENTED_OUT, NEVER_STARTED
 from cromwatch.simulation.cromwell import CACHE_HIT
+from cromwatch.simulation.filters import LEFT_OUT_ON_PURPOSE
 from cromwatch.simulation.result import Result, Scenario
 from cromwatch.simulation.run import REPORT, SKIPPED
-from cromwatch.simulation.simulator import LEFT_OUT_ON_PURPOSE
 
 _HARMLESS = {*LEFT_OUT_ON_PURPOSE, NEVER_STARTED, COMMENTED_OUT, CACHE_HIT}
 

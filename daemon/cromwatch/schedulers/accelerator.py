@@ -6,18 +6,9 @@ from math import nan
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from cromwatch.model import MIB
-from cromwatch.schedulers.jobs import (
-    NEVER_STARTED,
-    UNREQUESTED_MEMORY_MARGIN,
-    Ending,
-    Jobs,
-    ReadLog,
-    ReadOptions,
-    settled,
-)
+from cromwatch.schedulers.jobs import UNREQUESTED_MEMORY_MARGIN, Ending, Jobs, ReadLog, ReadOptions, settled
+from cromwatch.schedulers.reader import Option, Query, Reader
 from cromwatch.schedulers.text import blocks, is_blank
 from cromwatch.schedulers.values import number
 
@@ -26,13 +17,11 @@ QUERY = (
     "jobs.maxram, jobs.maxvm, jobs.cputime, jobs.susptime from jobs inner join resources on "
     "jobs.resourcesid=resources.id"
 )
-EXPECTED = f'rows of ten values, as printed by `nc cmd vovsql_query -e "{QUERY}"`'
 
 _CORES, _RAM = (re.compile(rf"(?:^|[\s{{]){name}[/#](\d+)\b", re.I) for name in ("CORES", "RAM"))
 
 
 def read(path: Path, options: ReadOptions, log: ReadLog) -> Iterator[Jobs]:
-    log.reading(path)
     for block in blocks(path):
         records = []
         for line, text in enumerate(block.lines, block.first_line):
@@ -43,8 +32,7 @@ def read(path: Path, options: ReadOptions, log: ReadLog) -> Iterator[Jobs]:
             except ValueError:
                 log.skip(line, text.split()[0][:40], "not a row of the ten values expected")
         if records:
-            jobs = Jobs.of_records(records)
-            yield settled(jobs, log, [(np.isnan(jobs.started), NEVER_STARTED)])
+            yield settled(Jobs.of_records(records), log)
 
 
 def _job(line: int, text: str, options: ReadOptions) -> dict[str, Any]:
@@ -79,3 +67,21 @@ def _job(line: int, text: str, options: ReadOptions) -> dict[str, Any]:
 def _given(text: str) -> float:
     value = -1 if text == "{}" else number(text)
     return value if value >= 0 else nan
+
+
+READER = Reader(
+    "Altair Accelerator's jobs, from a file or from nc.",
+    read,
+    expected=f'rows of ten values, as printed by `nc cmd vovsql_query -e "{QUERY}"`',
+    source=Option("--sql-input-file", "Saved output of the query."),
+    options={
+        "default_memory_gib": Option(
+            "--default-mem-gb", "The least memory for a job that asks for none.", float
+        )
+    },
+    query=Query(
+        "nc",
+        Option("--sql-output-file", "Run the query with nc, and save its output here."),
+        lambda options, start, end: ["nc", "cmd", "vovsql_query", "-e", QUERY],
+    ),
+)

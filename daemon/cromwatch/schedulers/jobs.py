@@ -20,6 +20,7 @@ Flags = NDArray[np.bool_]
 Texts = NDArray[np.object_]
 
 EARLIEST_MOMENT = 788_918_400  # 1995
+SPREADSHEET_DAYS = (34_700, 73_050)  # 1995 to 2100, counted from 1900
 LONGEST_RUN_DAYS = 730
 MOST_CORES = 10_000_000
 MOST_HOSTS_BEYOND_CORES = 1000  # some files count cores by host
@@ -41,7 +42,7 @@ class Ending(StrEnum):
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """What a file does not say about itself."""
+    """What a file does not say about itself, and what the caller wants from it."""
 
     timezone: tzinfo = UTC
     date_order: Literal["dmy", "mdy"] | None = None
@@ -49,7 +50,9 @@ class ReadOptions:
     memory_unit: str = "auto"  # of LSF's mem=
     memory_scope: str = "host"
     maxrss_unit: str | None = None  # of the jobs CSV's ru_maxrss
+    slurm_root: Path | None = None
     details: bool = False  # fill Jobs.details, which no simulation needs
+    keep_unstarted: bool = False  # keep jobs that ended in the queue, as runs of no length
 
 
 @dataclass
@@ -163,8 +166,15 @@ class ReadLog:
             self.notes.append(text)
 
 
-def settled(jobs: Jobs, log: ReadLog, problems: Iterable[tuple[Flags, str]] = ()) -> Jobs:
+def settled(
+    jobs: Jobs, log: ReadLog, problems: Iterable[tuple[Flags, str]] = (), *, keep_unstarted: bool = False
+) -> Jobs:
     """Fills in what follows from the rest. Skips jobs with the reader's problems or impossible figures."""
+    submit, start, end = (
+        _within(each, *SPREADSHEET_DAYS) for each in (jobs.submitted, jobs.started, jobs.finished)
+    )
+    if keep_unstarted:
+        jobs.started = np.where(np.isnan(jobs.started), jobs.finished, jobs.started)
     jobs.submitted = np.where(np.isnan(jobs.submitted), jobs.started, jobs.submitted)
     jobs.eligible = np.where(np.isfinite(jobs.eligible), jobs.eligible, jobs.submitted)
     jobs.hosts = np.where(np.isnan(jobs.hosts) | (jobs.hosts == 0), 1, jobs.hosts)
@@ -179,7 +189,9 @@ def settled(jobs: Jobs, log: ReadLog, problems: Iterable[tuple[Flags, str]] = ()
     return log.without(
         jobs,
         [
+            (submit | start | end, "a date is a spreadsheet's day number, not YYYY-MM-DD HH:MM:SS"),
             *problems,
+            (np.isnan(jobs.started), NEVER_STARTED),
             (~_within(jobs.started, EARLIEST_MOMENT, latest), "start time is before 1995 or years ahead"),
             (~_within(jobs.submitted, EARLIEST_MOMENT, latest), "submit time is before 1995"),
             (np.isnan(jobs.run_seconds), "neither a run time nor an end time"),

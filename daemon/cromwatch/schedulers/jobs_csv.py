@@ -8,40 +8,34 @@ from typing import TextIO
 
 import numpy as np
 
-from cromwatch.errors import BadInput
 from cromwatch.model import DAY, GIB
+from cromwatch.schedulers.delimited import column_key, csv_tables
 from cromwatch.schedulers.jobs import Ending, Floats, Jobs, ReadLog, ReadOptions, settled
+from cromwatch.schedulers.reader import Option, Reader
 from cromwatch.schedulers.table import Column, Table
-from cromwatch.schedulers.text import column_key, headed_tables
 from cromwatch.schedulers.values import (
     Moments,
+    Numbers,
     Parser,
-    decimal_comma_number,
     duration,
     is_unreadable,
     known,
-    number,
     resolve_repeated_hour,
 )
-from cromwatch.spreadsheet import guarded
+from cromwatch.spreadsheet import NOT_A_NUMBER, guarded, unguarded
 
-REQUIRED = ("job_id", "num_cores", "max_mem_gb", "num_hosts", "submit_time", "start_time", "finish_time")
+_AMOUNTS = ("num_cores", "max_mem_gb", "num_hosts")
+_MOMENTS = ("submit_time", "start_time", "finish_time")
+REQUIRED = ("job_id", *_AMOUNTS, *_MOMENTS)
 COUNTERS = (
-    "ru_inblock",
-    "ru_majflt",
-    "ru_maxrss",
-    "ru_minflt",
-    "ru_msgrcv",
-    "ru_msgsnd",
-    "ru_nswap",
-    "ru_oublock",
+    *("ru_inblock", "ru_majflt", "ru_maxrss", "ru_minflt"),
+    *("ru_msgrcv", "ru_msgsnd", "ru_nswap", "ru_oublock"),
 )
 HEADER = (
     *REQUIRED,
     *("ineligible_pend_time", "eligible_time", "requeue_time", "wait_time", "run_time"),
     *("queue", "project", "licenses", "exit_status", *COUNTERS, "ru_stime", "ru_utime", "resource_request"),
 )
-EXPECTED = f"a CSV file whose header has at least {', '.join(REQUIRED)}"
 MAXRSS_UNITS = {"bytes": 1, "KB": 1024}
 
 _DURATIONS = ("requeue_time", "ru_stime", "ru_utime")
@@ -49,32 +43,23 @@ _TEXTS = ("licenses", "resource_request")
 
 
 def read(path: Path, options: ReadOptions, log: ReadLog) -> Iterator[Jobs]:
-    log.reading(path)
-    keys = {column_key(name) for name in REQUIRED}
-    if not (found := headed_tables(path, lambda names: len(keys.intersection(names)) > 2, log)):
-        raise BadInput(f"{path.name} has no header of job columns. Expected {EXPECTED}")
-    separator, tables = found
-    columns = _Columns(options, log, decimal_comma_number if separator == ";" else number)
-    for table in tables:
-        if missing := [name for name in REQUIRED if column_key(name) not in table.names]:
-            raise BadInput(f"{path.name} has no column {', '.join(missing)}. Expected {EXPECTED}")
-        yield columns.jobs(table)
+    return map(_Columns(options, log).jobs, csv_tables(path, REQUIRED, log))
 
 
 class _Columns:
-    def __init__(self, options: ReadOptions, log: ReadLog, parse_number: Callable[[str], float]) -> None:
+    def __init__(self, options: ReadOptions, log: ReadLog) -> None:
         self._options, self._log, self._moments = options, log, Moments(options)
-        self._number, self._duration = Parser(parse_number), Parser(duration)
-        self._text = Parser(lambda text: "" if text == "None" else text, object)
+        self._numbers, self._duration = Numbers(), Parser(duration)
+        self._text = Parser(lambda text: "" if text == "None" else unguarded(text), object)
 
     def jobs(self, table: Table) -> Jobs:
         def column(name: str) -> Column:
             return table.column(column_key(name))
 
-        given = {name: self._number(column(name)) for name in REQUIRED[1:4]}
-        given |= {name: self._moments(column(name), table.lines) for name in REQUIRED[4:]}
+        given = {name: self._numbers(table, name) for name in _AMOUNTS}
+        given |= {name: self._moments(column(name), table.lines) for name in _MOMENTS}
         given["run_time"] = self._duration(column("run_time"))
-        status = self._number(column("exit_status"))
+        status = self._numbers(table, "exit_status")
         jobs = Jobs.of(
             line=table.lines,
             job_id=list(map(str.strip, column("job_id").texts())),
@@ -92,23 +77,24 @@ class _Columns:
             ending=np.array([Ending.FAILED, Ending.SUCCEEDED], dtype=object)[(status == 0).astype(int)],
         )
         resolve_repeated_hour(jobs, self._options.timezone)
-        jobs.started = np.fmax(jobs.started, jobs.submitted)
+        jobs.started = np.where(np.isnan(jobs.started), jobs.submitted, jobs.started)
         if (missing := np.isnan(jobs.eligible)).any():
             held = np.fmax(self._duration(column("ineligible_pend_time")), 0)
             jobs.eligible = np.where(missing, jobs.submitted + held, jobs.eligible)
         if unit := self._options.maxrss_unit:
-            peak = self._number(column("ru_maxrss")) * MAXRSS_UNITS[unit] / GIB
+            peak = self._numbers(table, "ru_maxrss") * MAXRSS_UNITS[unit] / GIB
             jobs.peak_gib, jobs.peak_is_whole = np.where(peak > 0, peak, nan), (peak > 0) & (jobs.hosts <= 1)
         elif column("ru_maxrss").lengths.any():
             self._log.note("To compare with right-sized jobs, give the unit of ru_maxrss with --maxrss-unit.")
         if self._options.details:
-            jobs.details = {name: known(self._number(column(name))) for name in ("exit_status", *COUNTERS)}
+            jobs.details = {name: known(self._numbers(table, name)) for name in ("exit_status", *COUNTERS)}
             jobs.details |= {name: known(self._duration(column(name))) for name in _DURATIONS}
             jobs.details |= {name: self._text(column(name)) for name in _TEXTS}
         problems = [
-            *((is_unreadable(values), f"{name} cannot be read") for name, values in given.items()),
+            *((is_unreadable(given[name]), f"{name} {NOT_A_NUMBER}") for name in _AMOUNTS),
+            *((is_unreadable(given[name]), f"{name} cannot be read") for name in (*_MOMENTS, "run_time")),
             *((np.isnan(given[name]), f"{name} is missing") for name in ("submit_time", "finish_time")),
-            (jobs.finished < jobs.started, "ends before it starts"),
+            (jobs.finished < np.fmax(jobs.started, jobs.submitted), "ends before it starts"),
         ]
         return settled(jobs, self._log, problems)
 
@@ -162,3 +148,18 @@ def _duration_text(value: float) -> str:
     clock = f"{seconds // 3600}:{seconds // 60 % 60:02}:{seconds % 60:02}"
     clock += f".{microseconds:06}" if microseconds else ""
     return f"{days:02}-{clock}" if days else clock
+
+
+READER = Reader(
+    "A jobs CSV, as --output-csv and HPC Cost Simulator write it.",
+    read,
+    expected=f"rows under a header that has at least {', '.join(REQUIRED)}",
+    source=Option("--input-csv", "The file."),
+    options={
+        "maxrss_unit": Option(
+            "--maxrss-unit",
+            "Of ru_maxrss: KB if it came from LSF, otherwise bytes. Adds the right-sized comparison.",
+            list(MAXRSS_UNITS),
+        )
+    },
+)

@@ -56,11 +56,7 @@ def joined(attempt: Attempt, runs: Sequence[Record], source: str, sampling: Samp
         machine=replace(attempt.machine, billed_seconds=held),
         phases=_phases(attempt.phases, sum(run.started - run.submitted for run in runs), held),
     )
-    if (
-        attempt.status is not Status.SUCCEEDED
-        and last.ending in _CAUSES
-        and attempt.status is not Status.ABORTED
-    ):
+    if attempt.status not in (Status.SUCCEEDED, Status.ABORTED) and last.ending in _CAUSES:
         attempt.failure_cause, attempt.killed = _CAUSES[last.ending], True
     monitored = attempt.usage if attempt.usage and attempt.usage.source != source else None
     if monitored and attempt.usage_problem is None and monitored.memory_peak_bytes:

@@ -12,8 +12,9 @@ import numpy as np
 
 from cromwatch.errors import BadInput
 from cromwatch.model import GIB, KIB
-from cromwatch.schedulers.jobs import NEVER_STARTED, Ending, Jobs, ReadLog, ReadOptions, settled
-from cromwatch.schedulers.lsf_memory import Reservations
+from cromwatch.schedulers.jobs import Ending, Jobs, ReadLog, ReadOptions, settled
+from cromwatch.schedulers.lsf_memory import UNITS, Reservations
+from cromwatch.schedulers.reader import Option, Reader
 from cromwatch.schedulers.text import LONGEST_LINE, blocks, is_blank
 
 EXPECTED = 'files named lsb.acct* with "JOB_FINISH" records of LSF 7 to 10'
@@ -111,7 +112,7 @@ def _jobs(
     jobs.requested_gib = reservations.total_gib(jobs)
     unrequested = np.fmax(jobs.peak_gib, options.default_memory_gib * jobs.hosts)
     jobs.memory_gib = np.where(jobs.requested_gib > 0, jobs.requested_gib, unrequested)
-    return settled(jobs, log, [(np.isnan(jobs.started), NEVER_STARTED)])
+    return settled(jobs, log, keep_unstarted=options.keep_unstarted)
 
 
 def _job(line: int, text: str) -> dict[str, Any]:
@@ -179,3 +180,20 @@ def _allocation(entries: list[str]) -> tuple[int, int]:
 def _given(text: str) -> float:
     value = float(text or -1)
     return value if value >= 0 else nan
+
+
+READER = Reader(
+    "LSF's lsb.acct files.",
+    read,
+    EXPECTED,
+    source=Option("--logfile-dir", "The folder that holds lsb.acct*, or one file."),
+    options={
+        "default_memory_gib": Option(
+            "--default-max-mem-gb", "The least memory for a job that reserves none.", float
+        ),
+        "memory_unit": Option("--mem-unit", "LSF_UNIT_FOR_LIMITS.", ["auto", *UNITS]),
+        "memory_scope": Option(
+            "--mem-scope", "What one mem= is for. By default, host.", ["host", "slot", "job"]
+        ),
+    },
+)

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, tzinfo
+from functools import partial
 from math import inf, isfinite, nan
 from typing import Any
 
@@ -14,8 +15,10 @@ from numpy.typing import NDArray
 
 from cromwatch.errors import BadInput
 from cromwatch.model import DAY
+from cromwatch.schedulers.delimited import column_key
 from cromwatch.schedulers.jobs import EARLIEST_MOMENT, Flags, Floats, Integers, Jobs, ReadOptions
-from cromwatch.schedulers.table import Column
+from cromwatch.schedulers.table import Column, Table
+from cromwatch.spreadsheet import without_unit
 
 UNREADABLE = -inf
 UNIT_BYTES = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40, "P": 2**50}
@@ -69,8 +72,26 @@ def number(text: str) -> float:
     return value
 
 
-def decimal_comma_number(text: str) -> float:
-    return number(text.replace(".", "").replace(",", ".") if "," in text else text)
+class Numbers:
+    """Parses a CSV file's columns of numbers. Semicolons between the cells allow decimal commas."""
+
+    def __init__(self) -> None:
+        self._parsers: dict[tuple[str, str], Parser] = {}
+
+    def __call__(self, table: Table, heading: str) -> Floats:
+        if (key := (heading, table.separator)) not in self._parsers:
+            self._parsers[key] = Parser(partial(_cell_number, *key))
+        numbers: Floats = self._parsers[key](table.column(column_key(heading)))
+        return numbers
+
+
+def _cell_number(heading: str, separator: str, text: str) -> float:
+    if separator == ";" and "," in text:
+        text = text.replace(".", "").replace(",", ".")
+    try:
+        return number(text)
+    except ValueError:
+        return number(without_unit(text, heading))
 
 
 def size(text: str) -> float:

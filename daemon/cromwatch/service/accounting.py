@@ -2,6 +2,8 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import structlog
 from msgspec.structs import replace
@@ -11,12 +13,15 @@ from cromwatch.errors import Outage
 from cromwatch.model import Attempt, Platform, Workflow
 from cromwatch.schedulers.jobs import NEVER_STARTED, ReadLog
 from cromwatch.schedulers.joining import CLOCK_SKEW_SECONDS, is_final, joined, runs_of
-from cromwatch.schedulers.records import Accounting, Record, Sampling, is_job_id
+from cromwatch.schedulers.records import Record, Sampling, is_job_id
 from cromwatch.settings import Settings
 from cromwatch.store import accounting as queue
 from cromwatch.store.bookmarks import bookmark, set_bookmark
 from cromwatch.store.database import write
 from cromwatch.store.workflows import load_workflow
+
+if TYPE_CHECKING:
+    from cromwatch.schedulers.lookup import Accounting
 
 JOBS_IN_A_BATCH = 20_000
 FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 2, 600
@@ -29,15 +34,18 @@ log = structlog.get_logger()
 class Joiner:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings.scheduler
-        self._accounting = Accounting(settings.scheduler)
+
+    @cached_property
+    def _accounting(self) -> "Accounting":
+        # Loaded on first use, so that a daemon with no scheduler starts without the parsers.
+        from cromwatch.schedulers.lookup import Accounting
+
+        return Accounting(self._settings)
 
     def note(self, db: Database, workflow: Workflow) -> None:
         """Call it in the transaction that stores the workflow."""
         if self._settings.enabled and any(map(self._is_joinable, workflow.attempts)):
             queue.enqueue(db, workflow.id, time.time())
-
-    def pending(self, db: Database) -> int:
-        return queue.waiting_count(db) if self._settings.enabled else 0
 
     def check(self) -> str:
         return self._accounting.check()
@@ -139,10 +147,8 @@ class Joiner:
 
     def _is_ours(self, submission: queue.Submission) -> bool:
         # The Local backend's job id is a process id, which can equal that of somebody's job.
-        backend, chosen = (
-            (submission.backend or "").lower(),
-            [each.lower() for each in self._settings.backends],
-        )
+        backend = (submission.backend or "").lower()
+        chosen = [each.lower() for each in self._settings.backends]
         return is_job_id(submission.job_id) and (backend in chosen if chosen else backend != "local")
 
 

@@ -1,6 +1,5 @@
 """The choices that a simulation makes, from our settings, HPC Cost Simulator's YAML and the command line."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -104,23 +103,3 @@ def find_market(table: PriceTable, config: Config, cloud: Cloud | None = None) -
         f"the price table has no region {config.region!r}. It has {', '.join(held)}. "
         f"`cromwatch prices refresh --region {config.region}` fetches another"
     )
-
-
-class NameFilter:
-    """Patterns for the start of a name. The first that matches decides, and `-` in front excludes."""
-
-    def __init__(self, patterns: Sequence[str]) -> None:
-        try:
-            self._rules = [
-                (re.compile(each.removeprefix("-")), not each.startswith("-")) for each in patterns
-            ]
-        except re.error as error:
-            raise BadUsage(f"{error.pattern!r} is not a regular expression: {error}") from None
-        if self._rules and not any(keeps for _, keeps in self._rules):
-            raise BadUsage(
-                f"the filter {','.join(patterns)} only excludes, and a name that matches nothing is left out "
-                "too. End it with .* to keep the rest"
-            )
-
-    def keeps(self, name: str) -> bool:
-        return next((keeps for pattern, keeps in self._rules if pattern.match(name)), not self._rules)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import yaml
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from cromwatch.errors import BadUsage
 from cromwatch.pricing.table import plan_name
@@ -16,6 +16,8 @@ _LARGEST_BYTES = 2**18
 
 _Edges = Annotated[tuple[Annotated[float, Field(gt=0, allow_inf_nan=False)], ...], Field(max_length=100)]
 _Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+_Unquoted = BeforeValidator(lambda value: int(value) if value in ("1", "3") else value)
+_Years = Annotated[Literal[1, 3], _Unquoted]
 _Payment = Literal["All Upfront", "Partial Upfront", "No Upfront"]
 
 
@@ -36,9 +38,9 @@ class _InstanceMapping(_Section):
 class _ConsumptionModel(_Section):
     minimum_clock_ghz: _Amount | None = Field(None, alias="minimum_cpu_speed")
     maximum_minutes_for_spot: _Amount | None = None
-    ec2_savings_plan_duration: Literal[1, 3] = 3
+    ec2_savings_plan_duration: _Years = 3
     ec2_savings_plan_payment_option: _Payment = "All Upfront"
-    compute_savings_plan_duration: Literal[1, 3] = 3
+    compute_savings_plan_duration: _Years = 3
     compute_savings_plan_payment_option: _Payment = "All Upfront"
     job_file_batch_size: int | None = None  # has no effect here
 
@@ -49,7 +51,7 @@ class _Filters(_Section):
 
 
 class _File(_Section):
-    version: Literal[1] = 1
+    version: Annotated[Literal[1], _Unquoted] = 1
     instance_mapping: _InstanceMapping = _InstanceMapping.model_validate({})
     consumption_model_mapping: _ConsumptionModel = _ConsumptionModel.model_validate({})
     Jobs: _Filters | None = None
@@ -69,7 +71,7 @@ def read_hcs_config(path: Path, base: Config) -> Config:
     try:
         if path.stat().st_size > _LARGEST_BYTES:
             raise BadUsage(f"{path} is larger than {_LARGEST_BYTES >> 10} KiB, so it is no config file")
-        file = _File.model_validate(yaml.safe_load(path.read_bytes()))
+        file = _File.model_validate(yaml.safe_load(path.read_bytes()) or {})
     except OSError as error:
         raise BadUsage(f"cannot read {path}: {error.strerror}") from None
     except ValidationError as error:

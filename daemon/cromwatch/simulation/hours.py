@@ -14,6 +14,7 @@ from cromwatch.simulation.pool import Offer
 
 LONGEST_SPAN_YEARS = 15
 MOST_HOURS = LONGEST_SPAN_YEARS * 8766
+LARGEST_FIGURE = 1e12  # of dollars or instance hours in one hour of a file that is read back
 
 
 @dataclass

@@ -12,15 +12,19 @@ from cromwatch.errors import BadInput, BadUsage
 from cromwatch.report.layout import one_file
 from cromwatch.schedulers import commands, jobs_csv, read_jobs
 from cromwatch.schedulers.jobs import Jobs, ReadLog, ReadOptions
-from cromwatch.simulation import csv_files, earlier
+from cromwatch.schedulers.reader import Query
 from cromwatch.simulation.commitments import missing_rates, plan_prices
 from cromwatch.simulation.config import Config, Market
 from cromwatch.simulation.cromwell import BY_ADVICE, jobs_of_history
+from cromwatch.simulation.filters import in_period
 from cromwatch.simulation.folder import HOURLY_FILES, Folder, choose_folder
+from cromwatch.simulation.hourly_files import HourlyFiles, read_hourly_files
+from cromwatch.simulation.hourly_stats import read_hourly_stats, write_hourly_stats
 from cromwatch.simulation.page import cost_page
 from cromwatch.simulation.result import Result
-from cromwatch.simulation.simulator import BY_PEAK, RightSizing, Simulator, in_period
+from cromwatch.simulation.simulator import BY_PEAK, RightSizing, Simulator
 from cromwatch.simulation.solver import cheapest_commitments
+from cromwatch.simulation.summaries import write_summary, write_summary_stats
 from cromwatch.simulation.workbook import write_workbook
 from cromwatch.spreadsheet import guarded
 
@@ -46,26 +50,19 @@ class Run:
     def of_file(self, kind: str, path: Path) -> Result:
         if self.output_csv and self.output_csv.resolve() == path.resolve():
             raise BadUsage(f"--output-csv {path} is also the input. Choose another name")
+        options = replace(self.options, details=self.output_csv is not None)
         with self._writing(_FROM_JOBS) as (folder, log):
-            return self._simulate(read_jobs(kind, path, self._read_options, log), folder, log)
+            return self._simulate(read_jobs(kind, path, options, log), folder, log)
 
-    def of_scheduler(self, kind: str, saved_as: Path, option: str, slurm_root: Path | None = None) -> Result:
+    def of_scheduler(self, kind: str, query: Query, saved_as: Path) -> Result:
         """Asks the scheduler, and keeps its answer."""
-        if kind == "slurm":
-            program = (
-                slurm_root / "bin/sacct" if slurm_root and (slurm_root / "bin/sacct").exists() else "sacct"
-            )
-            period = commands.sacct_period(self.config.start, self.config.end)
-            name, command = "sacct", commands.sacct_command(period, str(program))
-        else:
-            name, command = "nc", list(commands.ACCELERATOR_QUERY)
         # The answer is saved by itself, so that a long query is not lost if the simulation fails.
         folder, _ = choose_folder(self.output_dir, _FROM_JOBS)
         with (
             folder.writing(replacing_results=False),
-            folder.new_elsewhere(saved_as, option).open("wb") as file,
+            folder.new_elsewhere(saved_as, query.saved_as.flag).open("wb") as file,
         ):
-            commands.run(name, command, file)
+            commands.run(query.program, query.command(self.options, self.config.start, self.config.end), file)
         return self.of_file(kind, saved_as)
 
     def of_history(self, assessments: Iterable[Assessment]) -> Result:
@@ -88,9 +85,7 @@ class Run:
         given = self.output_dir / HOURLY_FILES
         with self._writing(_FROM_COSTED_JOBS) as (folder, log):
             path = path or (folder.path / HOURLY_FILES if (folder.path / HOURLY_FILES).is_dir() else given)
-            return self._finish(
-                earlier.from_hourly_files(path, self.market, self.config, self.options, log), folder
-            )
+            return self._finish(read_hourly_files(path, self.market, self.config, self.options, log), folder)
 
     def of_hourly_stats(self, path: Path) -> Result:
         if self.config.start or self.config.end:
@@ -98,11 +93,7 @@ class Run:
                 "hourly statistics hold no dates, so --starttime and --endtime cannot apply to them"
             )
         with self._writing(_FROM_HOURS) as (folder, log):
-            return self._finish(earlier.from_hourly_stats(path, self.market, self.config, log), folder)
-
-    @property
-    def _read_options(self) -> ReadOptions:
-        return replace(self.options, details=self.output_csv is not None)
+            return self._finish(read_hourly_stats(path, self.market, self.config, log), folder)
 
     @contextmanager
     def _writing(self, names: Sequence[str]) -> Iterator[tuple[Folder, ReadLog]]:
@@ -122,10 +113,7 @@ class Run:
             writer.writerow(["file", "line", "job_id", "reason"])
             yield (
                 folder,
-                ReadLog(
-                    lambda rows: writer.writerows(guarded(map(str, row)) for row in rows),
-                    notes=notes,
-                ),
+                ReadLog(lambda rows: writer.writerows(guarded(map(str, row)) for row in rows), notes=notes),
             )
 
     def _simulate(
@@ -137,7 +125,7 @@ class Run:
         noun: str = "job",
     ) -> Result:
         simulator = Simulator(self.market, self.config, log, right_sizing)
-        hourly_files = csv_files.HourlyFiles(folder.new(HOURLY_FILES), simulator.pool.offers)
+        hourly_files = HourlyFiles(folder.new(HOURLY_FILES), simulator.pool.offers)
         with ExitStack() as stack:
             writer = None
             if self.output_csv:
@@ -160,11 +148,11 @@ class Run:
         if resized:
             prices = plan_prices(resized.hourly, self.market, self.config)
             resized.commitments = cheapest_commitments(resized.hourly.on_demand_usd, prices)
-            csv_files.write_hourly_stats(folder.new(RIGHT_SIZED_STATS), resized.hourly)
+            write_hourly_stats(folder.new(RIGHT_SIZED_STATS), resized.hourly)
         if result.sizes:
-            csv_files.write_summary(folder.new(SUMMARY), result.sizes)
-        csv_files.write_hourly_stats(folder.new(HOURLY_STATS), hourly)
-        csv_files.write_summary_stats(folder.new(SUMMARY_STATS), hourly)
+            write_summary(folder.new(SUMMARY), result.sizes)
+        write_hourly_stats(folder.new(HOURLY_STATS), hourly)
+        write_summary_stats(folder.new(SUMMARY_STATS), hourly)
         write_workbook(folder.new(WORKBOOK), result, best)
         folder.new(REPORT).write_text(one_file([cost_page(result, noun)], time.time()), encoding="utf-8")
         return result

@@ -6,15 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from cromwatch.model import HOUR
-from cromwatch.schedulers.jobs import Ending, Flags, Floats, Integers, Jobs, ReadLog, Texts
-from cromwatch.simulation.config import Config, Market, NameFilter
+from cromwatch.schedulers.jobs import Ending, Floats, Integers, Jobs, ReadLog
+from cromwatch.simulation.config import Config, Market
+from cromwatch.simulation.filters import OTHER_PROJECT, OTHER_QUEUE, NameFilter
 from cromwatch.simulation.hours import Ledger
 from cromwatch.simulation.pool import NO_MACHINE, Pool, billed_minutes
 from cromwatch.simulation.result import Result, Scenario
 from cromwatch.simulation.sizes import Sizes
 
-OUTSIDE_PERIOD, OTHER_QUEUE, OTHER_PROJECT = "outside the period", "queue not chosen", "project not chosen"
-LEFT_OUT_ON_PURPOSE = (OUTSIDE_PERIOD, OTHER_QUEUE, OTHER_PROJECT)
 FITS_NO_MACHINE = "fits no machine type"
 PEAK_MARGIN = 1.2
 
@@ -45,11 +44,6 @@ class Placement(NamedTuple):
     right_sized_offers: Integers | None  # None where nothing is known about any job's needs
 
 
-def in_period(jobs: Jobs, config: Config, log: ReadLog) -> Jobs:
-    outside = (jobs.finished < (config.start or -np.inf)) | (jobs.submitted > (config.end or np.inf))
-    return log.without(jobs, [(outside, OUTSIDE_PERIOD)])
-
-
 def place(jobs: Jobs, pool: Pool, right_sizing: RightSizing, log: ReadLog) -> Placement:
     minutes = billed_minutes(jobs.run_seconds)
     offers = pool.place(jobs.cores, jobs.memory_gib, jobs.hosts, minutes)
@@ -78,8 +72,8 @@ class Simulator:
         self._core_hours = self._costed_core_hours = 0.0
 
     def add(self, jobs: Jobs) -> Placement:
-        unwanted = [(_refused(self._queues, jobs.queue), OTHER_QUEUE)] if self._config.queues else []
-        unwanted += [(_refused(self._projects, jobs.project), OTHER_PROJECT)] if self._config.projects else []
+        unwanted = [(self._queues.refuses(jobs.queue), OTHER_QUEUE)] if self._config.queues else []
+        unwanted += [(self._projects.refuses(jobs.project), OTHER_PROJECT)] if self._config.projects else []
         jobs = self._log.without(jobs, unwanted)
         self._core_hours += _core_hours(jobs)
         jobs, minutes, offers, resized = placement = place(jobs, self.pool, self._right_sizing, self._log)
@@ -128,11 +122,6 @@ class Simulator:
             skipped=dict(self._log.reasons.most_common()),
             notes=notes,
         )
-
-
-def _refused(names: NameFilter, column: Texts) -> Flags:
-    refused = {name for name in set(column.tolist()) if not names.keeps(name)}
-    return np.fromiter(map(refused.__contains__, column.tolist()), bool, len(column))
 
 
 def _core_hours(jobs: Jobs) -> float:

@@ -51,16 +51,12 @@ class _Writer:
         self._book, self._result, self._best = book, result, commitments
         self._hourly = hourly = result.as_requested.hourly
         # In the order in which a Compute plan covers them.
+        prices = commitments.prices
         self._families = [
             _Family(
-                name,
-                index,
-                self._rate(name),
-                commitments.prices.ec2[index],
-                commitments.prices.compute[index],
+                hourly.families[index], index, self._rate(index), prices.ec2[index], prices.compute[index]
             )
-            for index in commitments.prices.compute_order
-            for name in [hourly.families[index]]
+            for index in prices.compute_order
         ]
         self._ec2_total = f"CostSummary!$B${_FIRST_COMMITMENT_ROW + len(self._families)}"
         self._compute_commitment = f"CostSummary!$B${_FIRST_COMMITMENT_ROW + len(self._families) + 2}"
@@ -78,9 +74,9 @@ class _Writer:
         self._rates_sheet()
         self._core_hours_chart()
 
-    def _rate(self, family: str) -> float:
+    def _rate(self, index: int) -> float:
         """The mean over the sizes used. Core hours are weighted by price, so every hour's cost is exact."""
-        used = self._hourly.on_demand_offers(family).items()
+        used = self._hourly.on_demand_offers(self._hourly.families[index]).items()
         return sum(h * each.usd_per_hour for each, h in used) / sum(h * each.cores for each, h in used)
 
     def _range(self, column: str) -> str:
@@ -142,7 +138,7 @@ class _Writer:
                 # A family that is idle in an hour needs no formulas there, which keeps a year's file small.
                 use = (
                     self._columns.get(f"{name.partition(' ')[0]} CHr")
-                    if 2 <= index < len(self._header) - 5
+                    if 2 <= index < len(self._header) - len(_TOTAL_COLUMNS)
                     else None
                 )
                 is_needed = [True] * len(self._hourly) if use is None else (use > 0).tolist()
@@ -291,7 +287,7 @@ class _Writer:
 
     def _core_hours_chart(self) -> None:
         columns = [self._header.index(f"{each.name} CHr") for each in self._families] or [
-            len(self._header) - 3
+            self._header.index("Total CHr")
         ]
         series = [("Hourly", column, 0, len(self._hourly)) for column in columns]
         chart = self._book.chart(

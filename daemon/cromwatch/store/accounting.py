@@ -43,10 +43,6 @@ def due(db: Database, now: float) -> list[Waiting]:
     return [Waiting(*row) for row in db.execute(query, [now])]
 
 
-def waiting_count(db: Database) -> int:
-    return int(db.execute("SELECT count(*) FROM accounting_queue").fetchone()[0])
-
-
 def submissions(db: Database, workflow_id: str) -> list[Submission]:
     query = """
         SELECT backend, job_id, started_at FROM attempt_rows

@@ -20,5 +20,3 @@ OURS = (
     ROOT,
 )
 JSON = ("inputs", "other_disks")
-# A spreadsheet takes a cell that starts with one of these for a formula or for quoted text.
-ACTIVE_OPENINGS = ("=", "+", "-", "@", '"')

@@ -1,6 +1,5 @@
 """A report as a workflow."""
 
-import json
 from collections import Counter, defaultdict
 from typing import Any
 
@@ -49,7 +48,7 @@ def read_report(
     content: bytes, workflow_id: str, dated: float, workflow_name: str = DEFAULT_WORKFLOW
 ) -> Workflow:
     """`dated` and `workflow_name` stand in for the columns that Pumbaa lacks."""
-    table = Table(content.decode(json.detect_encoding(content), errors="replace"))
+    table = Table(content.decode("utf-8-sig", "replace"))
     defaults = _DEFAULTS | {"workflow_id": workflow_id, "workflow": workflow_name, "ended_at": dated}
     attempts, skipped, roots = [], [], set()
     for number, line in table.lines():
@@ -156,7 +155,7 @@ def _our_value(row: Row, name: str) -> Any:
     if kind in (float | None, int | None, int):
         number = row.number(name)
         return number if number is None or kind == float | None else round(number)
-    return text if kind in (str, str | None) else text.lower()
+    return text if kind in (str, str | None) else text.lower().removesuffix(".0")
 
 
 def _json(row: Row, name: str, kind: Any) -> Any:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from cromwatch.errors import BadInput
+from cromwatch.spreadsheet import NOT_A_NUMBER, unguarded, without_unit
 from cromwatch.tsv import columns
 
 MAX_LINES = 500_000
@@ -41,14 +42,14 @@ class Row:
     decimal_mark: str | None  # None where nothing in the file settles it
 
     def text(self, name: str) -> str | None:
-        cell = self.cells.get(name, "")
-        is_escaped = cell.startswith("'") and cell[1:].lstrip().startswith(columns.ACTIVE_OPENINGS)
-        return cell[is_escaped:] or None
+        return unguarded(self.cells.get(name, "")) or None
 
     def number(self, name: str, least: int = 0) -> float | None:
         cell = _plain(self.cells.get(name, ""))
         if cell.lower() in _BLANKS:
             return None
+        if cell[-1].isalpha():
+            cell = without_unit(cell, name)
         marks = [mark for mark in self.decimal_mark or ".," if _FORMS[mark].fullmatch(cell[:100])]
         try:
             readings = {float(cell.replace(_GROUPING[mark], "").replace(mark, ".")) for mark in marks}
@@ -59,7 +60,7 @@ class Row:
                 f"{name} {cell} could hold a decimal or a thousands mark: save it without the latter"
             )
         if not readings:
-            raise BadRow(f"{name} is not a number")
+            raise BadRow(f"{name} {NOT_A_NUMBER}")
         if not least <= (number := readings.pop()) < _LARGEST:
             raise BadRow(f"{name} {number:g} is out of range")
         return number
@@ -110,7 +111,7 @@ class Table:
                     if twice := [name for name in columns.PUMBAA if names.count(name) > 1]:
                         raise BadInput(f"the header on line {number} has two columns named {twice[0]}")
                     return number, separator, names
-        raise BadInput(f"not a TSV report: no header names the columns {' and '.join(_NEEDED)}")
+        raise BadInput(f"not a TSV report: no header in UTF-8 names the columns {' and '.join(_NEEDED)}")
 
     def _settle_decimal_mark(self) -> str | None:
         proven: set[str] = set()

@@ -8,6 +8,7 @@ import msgspec
 
 from cromwatch.frames import COLUMNS, attempt_row
 from cromwatch.model import MIB, Attempt, Workflow
+from cromwatch.spreadsheet import guarded
 from cromwatch.tsv import columns
 
 _BREAKS = re.compile(r"[\x00-\x1f\x7f\x85\u2028\u2029]")
@@ -56,4 +57,4 @@ def _cell(value: object) -> str:
     if isinstance(value, float):
         return f"{value:.6f}".rstrip("0").removesuffix(".")
     text = _BREAKS.sub(" ", value if isinstance(value, str) else msgspec.json.encode(value).decode())
-    return f"'{text}" if text.lstrip().startswith(columns.ACTIVE_OPENINGS) else text
+    return guarded([text])[0]

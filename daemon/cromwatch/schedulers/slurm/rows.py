@@ -1,19 +1,16 @@
-"""The text that Slurm's sacct prints: any columns under a header, or one of two layouts without one."""
+"""The job and step rows of sacct's text, as jobs."""
 
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import chain, combinations_with_replacement, islice, product, repeat
+from itertools import repeat
 from math import nan
-from pathlib import Path
 
 import numpy as np
 
-from cromwatch.errors import BadInput
 from cromwatch.model import GIB, MIB
-from cromwatch.schedulers import slurm_json
+from cromwatch.schedulers.delimited import Rows
 from cromwatch.schedulers.jobs import (
     NEVER_STARTED,
     Floats,
@@ -24,20 +21,10 @@ from cromwatch.schedulers.jobs import (
     settled,
     text_column,
 )
-from cromwatch.schedulers.slurm_jobs import Steps, ending_of_state, measure
+from cromwatch.schedulers.slurm.layouts import CORES, ELAPSED, HOSTS, IDS, find_rows
+from cromwatch.schedulers.slurm.steps import Steps, ending_of_state, measure
 from cromwatch.schedulers.table import Table
-from cromwatch.schedulers.text import (
-    HEADER_WITHIN_LINES,
-    SEPARATORS,
-    Block,
-    Layout,
-    Rows,
-    blocks,
-    column_key,
-    find_header,
-    is_blank,
-    plain_rows,
-)
+from cromwatch.schedulers.text import Block
 from cromwatch.schedulers.values import (
     Moments,
     Parser,
@@ -48,131 +35,27 @@ from cromwatch.schedulers.values import (
     size,
 )
 
-HCS_FIELDS = (
-    "State,JobID,ReqCPUS,ReqMem,ReqNodes,Constraints,Submit,Eligible,Start,Elapsed,Suspended,End,ExitCode,"
-    "DerivedExitCode,AllocNodes,NCPUS,MaxDiskRead,MaxDiskWrite,MaxPages,MaxRSS,MaxVMSize,CPUTime,UserCPU,"
-    "SystemCPU,TotalCPU,Partition"
-)
-XDMOD_FIELDS = (
-    "jobid,jobidraw,cluster,partition,qos,account,group,gid,user,uid,submit,eligible,start,end,elapsed,"
-    "exitcode,state,nnodes,ncpus,reqcpus,reqmem,reqtres,alloctres,timelimit,nodelist,jobname"
-)
-EXPECTED = (
-    "the output of `sacct --json`, or of `sacct --parsable2` with a header that has at least JobID, Start, "
-    "Elapsed (or End), NCPUS and ReqMem, or with no header in HPC Cost Simulator's or XDMoD's layout"
-)
 MOST_TASKS_IN_A_RANGE = 10_000
 MOST_STEPS_IN_A_JOB = 200_000  # five times Slurm's default MaxStepCount; any more are skipped
 
-_WITH_PARTITION = HCS_FIELDS.lower().split(",")
-_WITHOUT_PARTITION = _WITH_PARTITION[:-1]
-_HEADERLESS = (_WITHOUT_PARTITION, _WITH_PARTITION, XDMOD_FIELDS.split(","))
-_IDS, _ELAPSED, _HOSTS = ("jobid", "jobidraw"), ("elapsed", "elapsedraw"), ("allocnodes", "nnodes")
-_CORES, _TRES = ("ncpus", "alloccpus"), ("alloctres", "reqtres")
-_NEEDED = {
-    "Start": ("start",),
-    "Elapsed or End": (*_ELAPSED, "end"),
-    "NCPUS": (*_CORES, "reqcpus", *_TRES),
-}
-# sacct does not escape its separator in these.
-_FREE_TEXT = {"constraints", "jobname", "submitline", "comment", "admincomment", "workdir", "extra", "wckey"}
-_SHAPES = {
-    key: re.compile(pattern)
-    for keys, pattern in [
-        (_IDS, r"\s*\d\S*\s*"),
-        (["state"], r"\s*[A-Za-z_]+\+?( by \d+)?\s*"),
-        (["submit", "eligible", "start", "end"], r"(?i)\s*((?=.*\d{4}).{9,40}|None|Unknown|)\s*"),
-        (["elapsed"], r"\s*([-\d]+:[\d:.]+|INVALID)\s*"),
-        ([*_CORES, *_HOSTS, "reqmem", "maxrss"], r"\s*([\d.]+\w*\??)?\s*"),
-    ]
-    for key in keys
-}
 _USAGE_DETAILS = {"ru_inblock": "maxdiskread", "ru_oublock": "maxdiskwrite", "ru_majflt": "maxpages"}
 _PER_CPU_FLAGS = (2**63, 2**31)
 
 
-def read(path: Path, options: ReadOptions, log: ReadLog) -> Iterator[Jobs]:
-    log.reading(path)
-    if slurm_json.is_json(path):
-        return slurm_json.read(path, log)
-    return read_blocks(blocks(path), options, log)
-
-
 def read_blocks(source: Iterator[Block], options: ReadOptions, log: ReadLog) -> Iterator[Jobs]:
-    layout, found = _rows(source, log)
+    layout, found = find_rows(source, log)
     columns, held = _Columns(options, log), Rows(np.zeros(0, dtype=int), [])
-    id_place = next(layout.names.index(key) for key in _IDS if key in layout.names)
+    id_place = next(layout.names.index(key) for key in IDS if key in layout.names)
     for rows in found:
         lines, texts = np.concatenate([held.lines, rows.lines]), held.texts + rows.texts
         # The last job's steps may go on in the next block.
-        last_job = next(
-            (
-                row
-                for row in reversed(range(len(texts)))
-                if "." not in texts[row].split(layout.separator)[id_place]
-            ),
-            len(texts),
-        )
+        ids = (text.split(layout.separator)[id_place] for text in reversed(texts))
+        last_job = len(texts) - next((back for back, each in enumerate(ids, 1) if "." not in each), 0)
         if len(texts) - last_job > MOST_STEPS_IN_A_JOB:
             last_job = len(texts)
         held = Rows(lines[last_job:], texts[last_job:])
         yield from columns.jobs(Table(layout.names, layout.separator, lines[:last_job], texts[:last_job]))
     yield from columns.jobs(Table(layout.names, layout.separator, *held))
-
-
-def _rows(source: Iterator[Block], log: ReadLog) -> tuple[Layout, Iterator[Rows]]:
-    first = next(source, Block(1, []))
-    if found := find_header(first, lambda names: len(names) > 1 and not set(_IDS).isdisjoint(names)):
-        index, separator, names = found
-        if missing := [name for name, keys in _NEEDED.items() if set(keys).isdisjoint(names)]:
-            raise BadInput(f"{log.source} has no column for {' or for '.join(missing)}. Expected {EXPECTED}")
-        if {"reqmem", *_TRES}.isdisjoint(names):
-            log.note("The file has no ReqMem or AllocTRES column, so jobs are sized by the memory they used.")
-        layout = _layout(separator, names, first.lines[index])
-        below = Block(index + 2, first.lines[index + 1 :])
-        return layout, plain_rows(chain([below], source), layout, log, first.lines[index])
-    lines = [line for line in first.lines[:HEADER_WITHIN_LINES] if not is_blank(line)]
-    if any(column_key(line).startswith("jobid") and " " in line for line in lines):
-        raise BadInput(f"{log.source} is sacct's table for reading by eye. Expected {EXPECTED}")
-    for separator, line, names in product(SEPARATORS, lines, _HEADERLESS):
-        layout = _layout(separator, names, line)
-        cells = layout.cells(line)
-        if _fit(names, cells) or (
-            names is not _WITHOUT_PARTITION and cells[-1:] == [""] and _fit(names, cells[:-1])
-        ):
-            return layout, plain_rows(chain([first], source), layout, log)
-    raise BadInput(f"{log.source} holds no Slurm job. Expected {EXPECTED}")
-
-
-def _layout(separator: str, names: Sequence[str], example: str) -> Layout:
-    """sacct itself never quotes, but a spreadsheet does."""
-    return Layout(separator, names, separator != "|" or example.startswith('"'), partial(_mend, names))
-
-
-def _fit(names: Sequence[str], cells: list[str]) -> list[str] | None:
-    """The cells, with any surplus put back into the free text that it was split from."""
-    surplus = len(cells) - len(names)
-    if not 0 <= surplus <= 1000:
-        return None
-    free = [index for index, name in enumerate(names) if name in _FREE_TEXT]
-    for choice in islice(combinations_with_replacement(free, surplus), 300):
-        row = list(cells)
-        for index, count in Counter(choice).items():
-            row[index : index + count + 1] = ["|".join(row[index : index + count + 1])]
-        if all(
-            _SHAPES[name].fullmatch(cell) for name, cell in zip(names, row, strict=True) if name in _SHAPES
-        ):
-            return row
-    return None
-
-
-def _mend(names: Sequence[str], cells: list[str]) -> list[str] | None:
-    # Files from before and after Partition was added get joined, and `sacct -p` ends each line with a bar.
-    if names is _WITH_PARTITION:
-        return _fit(names, cells) or _fit(names, [*cells, ""]) or _fit(names, cells[:-1])
-    if names is _WITHOUT_PARTITION:
-        return _fit(names, cells) or _fit(names, cells[:-1])
-    return _fit(names, cells)
 
 
 def _requested_memory(text: str) -> tuple[float, str]:
@@ -226,26 +109,22 @@ class _Columns:
         self._exit_code = Parser(lambda text: size(text.partition(":")[0]))
         self._memory = Parser(lambda text: _requested_memory(text)[0])
         self._scope = Parser(lambda text: "nc".find(_requested_memory(text)[1] or "-"))
-        self._tres_cores, self._tres_hosts = (
-            Parser(partial(_tres, "cpu", 1)),
-            Parser(partial(_tres, "node", 1)),
-        )
-        self._tres_memory, self._tres_used = (
-            Parser(partial(_tres, "mem", MIB)),
-            Parser(partial(_tres, "mem", 1)),
-        )
+        self._tres_cores = Parser(partial(_tres, "cpu", 1))
+        self._tres_hosts = Parser(partial(_tres, "node", 1))
+        self._tres_memory = Parser(partial(_tres, "mem", MIB))
+        self._tres_used = Parser(partial(_tres, "mem", 1))
 
     def jobs(self, table: Table) -> Iterator[Jobs]:
-        ids = list(map(str.strip, table.column(*_IDS).texts()))
+        ids = list(map(str.strip, table.column(*IDS).texts()))
         is_step = np.fromiter(map(str.__contains__, ids, repeat(".")), bool, len(ids))
         rows = np.flatnonzero(~is_step)
         column, lines = partial(table.column, rows=rows), table.lines[rows]
         allocated, asked, states = column("alloctres"), column("reqtres"), column("state")
-        cores = self._count(column(*_CORES))
+        cores = self._count(column(*CORES))
         if not (cores > 0).all():
             requested = self._count(column("reqcpus"))
             cores = _first_known(cores, self._tres_cores(allocated), requested, self._tres_cores(asked))
-        hosts = _first_known(self._count(column(*_HOSTS)), self._tres_hosts(allocated))
+        hosts = _first_known(self._count(column(*HOSTS)), self._tres_hosts(allocated))
         memory_texts = column("reqmem")
         scope = self._scope(memory_texts)
         memory = self._memory(memory_texts) * np.fmax(np.select([scope == 0, scope == 1], [hosts, cores]), 1)
@@ -260,7 +139,7 @@ class _Columns:
             eligible=self._moments(column("eligible"), lines),
             started=self._moments(column("start"), lines),
             finished=self._moments(column("end"), lines),
-            run_seconds=self._duration(column(*_ELAPSED)),
+            run_seconds=self._duration(column(*ELAPSED)),
             queue=self._text(column("partition")),
             project=self._text(column("account")),
             ending=self._ending(states),
@@ -269,13 +148,13 @@ class _Columns:
         self._add_usage(jobs, table, ids, rows, np.flatnonzero(is_step))
         problems = [
             (is_unreadable(jobs.started), "Start cannot be read"),
-            (np.isnan(jobs.started) | self._is_pending(states), NEVER_STARTED),
+            (self._is_pending(states), NEVER_STARTED),
             (is_unreadable(jobs.submitted), "Submit cannot be read"),
             (is_unreadable(jobs.run_seconds), "Elapsed cannot be read"),
             (is_unreadable(jobs.finished) & np.isnan(jobs.run_seconds), "End cannot be read"),
             (is_unreadable(memory), "ReqMem cannot be read"),
         ]
-        return self._expanded(settled(jobs, self._log, problems))
+        return self._expanded(settled(jobs, self._log, problems, keep_unstarted=self._options.keep_unstarted))
 
     def _add_usage(
         self, jobs: Jobs, table: Table, ids: list[str], job_rows: Integers, rows: Integers
@@ -305,10 +184,10 @@ class _Columns:
             largest_task_bytes=known(self._size(column("maxrss"))),
             total_bytes=known(self._tres_used(column("tresusageintot"))),
             tasks=known(self._count(column("ntasks"))),
-            cores=known(self._count(column(*_CORES))),
-            hosts=known(self._count(column(*_HOSTS))),
+            cores=known(self._count(column(*CORES))),
+            hosts=known(self._count(column(*HOSTS))),
             started=started,
-            seconds=known(self._duration(column(*_ELAPSED))),
+            seconds=known(self._duration(column(*ELAPSED))),
             ran_out_of_memory=self._is_out_of_memory(column("state")),
         )
         measure(jobs, steps, known(self._size(of_jobs("maxrss"))))

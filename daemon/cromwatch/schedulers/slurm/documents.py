@@ -1,5 +1,6 @@
 """`sacct --json`. Its shape changes with every Slurm release, so fields are looked up, not declared."""
 
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from itertools import islice
 from math import nan
@@ -11,12 +12,11 @@ import numpy as np
 
 from cromwatch.errors import BadInput
 from cromwatch.model import GIB, MIB
-from cromwatch.schedulers.jobs import NEVER_STARTED, Jobs, ReadLog, settled
-from cromwatch.schedulers.slurm_jobs import Steps, ending_of_state, measure
+from cromwatch.schedulers.jobs import Jobs, ReadLog, settled
+from cromwatch.schedulers.slurm.steps import Steps, ending_of_state, measure
 from cromwatch.schedulers.text import opened
 
 _JOBS_IN_A_BLOCK = 5000
-_UTF8_MARK = b"\xef\xbb\xbf"
 _UNSET = 0xFFFFFFFE  # Slurm's NO_VAL
 
 
@@ -24,7 +24,7 @@ def is_json(path: Path) -> bool:
     if not path.is_file():  # looking into a pipe would use it up
         return False
     with opened(path) as file:
-        return file.read(1024).removeprefix(_UTF8_MARK).lstrip().startswith(b"{")
+        return file.read(1024).removeprefix(BOM_UTF8).lstrip().startswith(b"{")
 
 
 def read(path: Path, log: ReadLog) -> Iterator[Jobs]:
@@ -39,12 +39,12 @@ def read(path: Path, log: ReadLog) -> Iterator[Jobs]:
         owner, is_shell, is_extern, *figures, killed = columns
         steps = Steps._make([owner.astype(int), is_shell == 1, is_extern == 1, *figures, killed == 1])
         measure(jobs, steps, np.full(len(jobs), nan))
-        yield settled(jobs, log, [(np.isnan(jobs.started), NEVER_STARTED)])
+        yield settled(jobs, log)
 
 
 def _documents(path: Path) -> Iterator[Any]:
     with opened(path) as file:
-        if file.read(len(_UTF8_MARK)) != _UTF8_MARK:
+        if file.read(len(BOM_UTF8)) != BOM_UTF8:
             file.seek(0)
         try:
             yield from ijson.items(file, "jobs.item", use_float=True, multiple_values=True)

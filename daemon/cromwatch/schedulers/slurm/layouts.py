@@ -1,0 +1,113 @@
+"""Which columns sacct's text has: any under a header, or one of two layouts without one."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import chain, combinations_with_replacement, islice, product
+
+from cromwatch.errors import BadInput
+from cromwatch.schedulers.delimited import (
+    HEADER_WITHIN_LINES,
+    Layout,
+    Rows,
+    column_key,
+    find_header,
+    plain_rows,
+)
+from cromwatch.schedulers.jobs import ReadLog
+from cromwatch.schedulers.text import SEPARATORS, Block, is_blank
+
+HCS_FIELDS = (
+    "State,JobID,ReqCPUS,ReqMem,ReqNodes,Constraints,Submit,Eligible,Start,Elapsed,Suspended,End,ExitCode,"
+    "DerivedExitCode,AllocNodes,NCPUS,MaxDiskRead,MaxDiskWrite,MaxPages,MaxRSS,MaxVMSize,CPUTime,UserCPU,"
+    "SystemCPU,TotalCPU,Partition"
+)
+XDMOD_FIELDS = (
+    "jobid,jobidraw,cluster,partition,qos,account,group,gid,user,uid,submit,eligible,start,end,elapsed,"
+    "exitcode,state,nnodes,ncpus,reqcpus,reqmem,reqtres,alloctres,timelimit,nodelist,jobname"
+)
+EXPECTED = (
+    "the output of `sacct --json`, or of `sacct --parsable2` with a header that has at least JobID, Start, "
+    "Elapsed (or End), NCPUS and ReqMem, or with no header in HPC Cost Simulator's or XDMoD's layout"
+)
+
+_WITH_PARTITION = HCS_FIELDS.lower().split(",")
+_WITHOUT_PARTITION = _WITH_PARTITION[:-1]
+_HEADERLESS = (_WITHOUT_PARTITION, _WITH_PARTITION, XDMOD_FIELDS.split(","))
+# Columns that can stand for each other, best first.
+IDS, ELAPSED, HOSTS = ("jobid", "jobidraw"), ("elapsed", "elapsedraw"), ("allocnodes", "nnodes")
+CORES, _TRES = ("ncpus", "alloccpus"), ("alloctres", "reqtres")
+_NEEDED = {
+    "Start": ("start",),
+    "Elapsed or End": (*ELAPSED, "end"),
+    "NCPUS": (*CORES, "reqcpus", *_TRES),
+}
+# sacct does not escape its separator in these.
+_FREE_TEXT = {"constraints", "jobname", "submitline", "comment", "admincomment", "workdir", "extra", "wckey"}
+_SHAPES = {
+    key: re.compile(pattern)
+    for keys, pattern in [
+        (IDS, r"\s*\d\S*\s*"),
+        (["state"], r"\s*[A-Za-z_]+\+?( by \d+)?\s*"),
+        (["submit", "eligible", "start", "end"], r"(?i)\s*((?=.*\d{4}).{9,40}|None|Unknown|)\s*"),
+        (["elapsed"], r"\s*([-\d]+:[\d:.]+|INVALID)\s*"),
+        ([*CORES, *HOSTS, "reqmem", "maxrss"], r"\s*([\d.]+\w*\??)?\s*"),
+    ]
+    for key in keys
+}
+
+
+def find_rows(source: Iterator[Block], log: ReadLog) -> tuple[Layout, Iterator[Rows]]:
+    first = next(source, Block(1, []))
+    if found := find_header(first, lambda names: len(names) > 1 and not set(IDS).isdisjoint(names)):
+        index, separator, names = found
+        if missing := [name for name, keys in _NEEDED.items() if set(keys).isdisjoint(names)]:
+            raise BadInput(f"{log.source} has no column for {' or for '.join(missing)}. Expected {EXPECTED}")
+        if {"reqmem", *_TRES}.isdisjoint(names):
+            log.note("The file has no ReqMem or AllocTRES column, so jobs are sized by the memory they used.")
+        layout = _layout(separator, names, first.lines[index])
+        below = Block(index + 2, first.lines[index + 1 :])
+        return layout, plain_rows(chain([below], source), layout, log, first.lines[index])
+    lines = [line for line in first.lines[:HEADER_WITHIN_LINES] if not is_blank(line)]
+    if any(column_key(line).startswith("jobid") and " " in line for line in lines):
+        raise BadInput(f"{log.source} is sacct's table for reading by eye. Expected {EXPECTED}")
+    for separator, line, names in product(SEPARATORS, lines, _HEADERLESS):
+        layout = _layout(separator, names, line)
+        cells = layout.cells(line)
+        if _fit(names, cells) or (
+            names is not _WITHOUT_PARTITION and cells[-1:] == [""] and _fit(names, cells[:-1])
+        ):
+            return layout, plain_rows(chain([first], source), layout, log)
+    raise BadInput(f"{log.source} holds no Slurm job. Expected {EXPECTED}, in UTF-8")
+
+
+def _layout(separator: str, names: Sequence[str], example: str) -> Layout:
+    """sacct itself never quotes, but a spreadsheet does."""
+    return Layout(separator, names, separator != "|" or example.startswith('"'), partial(_mend, names))
+
+
+def _fit(names: Sequence[str], cells: list[str]) -> list[str] | None:
+    """The cells, with any surplus put back into the free text that it was split from."""
+    surplus = len(cells) - len(names)
+    if not 0 <= surplus <= 1000:
+        return None
+    free = [index for index, name in enumerate(names) if name in _FREE_TEXT]
+    for choice in islice(combinations_with_replacement(free, surplus), 300):
+        row = list(cells)
+        for index, count in Counter(choice).items():
+            row[index : index + count + 1] = ["|".join(row[index : index + count + 1])]
+        if all(
+            _SHAPES[name].fullmatch(cell) for name, cell in zip(names, row, strict=True) if name in _SHAPES
+        ):
+            return row
+    return None
+
+
+def _mend(names: Sequence[str], cells: list[str]) -> list[str] | None:
+    # Files from before and after Partition was added get joined, and `sacct -p` ends each line with a bar.
+    if names is _WITH_PARTITION:
+        return _fit(names, cells) or _fit(names, [*cells, ""]) or _fit(names, cells[:-1])
+    if names is _WITHOUT_PARTITION:
+        return _fit(names, cells) or _fit(names, cells[:-1])
+    return _fit(names, cells)

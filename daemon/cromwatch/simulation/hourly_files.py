@@ -1,0 +1,151 @@
+"""hourly-files/, written, and read back from a run of ours or of HPC Cost Simulator."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from cromwatch.errors import BadInput
+from cromwatch.model import HOUR
+from cromwatch.schedulers.delimited import csv_tables
+from cromwatch.schedulers.jobs import Floats, Jobs, ReadLog, ReadOptions, settled
+from cromwatch.schedulers.jobs_csv import timestamps
+from cromwatch.schedulers.values import Moments, Numbers, Parser, is_unreadable, known
+from cromwatch.simulation.config import Config, Market
+from cromwatch.simulation.filters import in_period
+from cromwatch.simulation.folder import HOURLY_FILE_PATTERN
+from cromwatch.simulation.hours import LARGEST_FIGURE, Ledger
+from cromwatch.simulation.pool import Offer
+from cromwatch.simulation.result import Result, Scenario
+from cromwatch.simulation.simulator import Placement
+from cromwatch.simulation.sizes import Sizes
+from cromwatch.spreadsheet import NOT_A_NUMBER, csv_cells
+
+JOB_COLUMNS = (
+    *("start_time", "Job id", "Num Hosts", "Runtime (minutes)", "memory (GB)", "Wait time (minutes)"),
+    *("Instance type", "Instance Family", "Spot", "Hourly Rate", "Total Cost"),
+)
+_BUFFERED_CHARACTERS = 48 * 2**20
+_NUMBERS = ("Num Hosts", "Runtime (minutes)", "memory (GB)", "Hourly Rate")
+_SPOT = {"true": 1, "false": 0}
+_MOST_OFFERS = 2000
+
+
+class HourlyFiles:
+    """Every job with its machine and cost, in a file for the hour in which it started."""
+
+    def __init__(self, folder: Path, offers: Sequence[Offer]) -> None:
+        folder.mkdir()
+        self._folder = folder
+        self._rates = np.array([offer.usd_per_hour for offer in offers])
+        self._offers = [
+            ",".join(csv_cells([each.machine_type, each.family, str(each.is_spot), str(each.usd_per_hour)]))
+            for each in offers
+        ]
+        self._waiting, self._characters = defaultdict[int, list[str]](list), 0
+
+    def add(self, placement: Placement) -> None:
+        if not len(jobs := placement.jobs):
+            return
+        order = np.argsort(jobs.started // HOUR, kind="stable")
+        started, hosts, minutes = jobs.started[order], jobs.hosts[order], placement.minutes[order]
+        offers = placement.offers[order]
+        columns = [
+            timestamps(started),
+            csv_cells(jobs.job_id[order].tolist()),
+            _texts(hosts.astype(int)),
+            _texts(minutes),
+            _texts(jobs.memory_gib[order]),
+            _texts((jobs.wait_seconds[order] / 60).round(4)),
+            list(map(self._offers.__getitem__, offers.tolist())),
+            _texts((self._rates[offers] * hosts * minutes / 60).round(6)),
+        ]
+        lines = list(map(",".join, zip(*columns, strict=True)))
+        hours, firsts = np.unique((started // HOUR).astype(int), return_index=True)
+        for hour, first, last in zip(
+            hours.tolist(), firsts.tolist(), [*firsts[1:].tolist(), len(lines)], strict=True
+        ):
+            self._waiting[hour].append(text := "\n".join(lines[first:last]))
+            self._characters += len(text) + 64
+        # Jobs that are not in time order would otherwise reopen every file for every block.
+        if self._characters > _BUFFERED_CHARACTERS:
+            self.flush()
+
+    def flush(self) -> None:
+        for hour, texts in self._waiting.items():
+            with (self._folder / f"hourly-{hour}.csv").open("ab") as file:
+                header = [] if file.tell() else [",".join(JOB_COLUMNS)]
+                file.write("\n".join([*header, *texts, ""]).encode())
+        self._waiting.clear()
+        self._characters = 0
+
+
+def _texts(values: Floats) -> list[str]:
+    """msgspec prints the same digits as repr, several times faster."""
+    return msgspec.json.encode(values.tolist())[1:-1].decode().split(",")
+
+
+def read_hourly_files(
+    path: Path, market: Market, config: Config, options: ReadOptions, log: ReadLog
+) -> Result:
+    """Each job keeps the machine and the rate that its row names."""
+    offers: list[Offer] = []
+    numbers: dict[tuple[str, str, float, float], int] = {}
+    ledger, sizes, count = Ledger(offers, config.start, config.end), Sizes(config), 0
+    expected = f"files named {HOURLY_FILE_PATTERN} with the columns {', '.join(JOB_COLUMNS)}"
+    if not path.exists():
+        raise BadInput(f"{path} does not exist. It is written by a run on a scheduler's jobs")
+    paths = sorted(path.glob(f"{HOURLY_FILE_PATTERN}*")) if path.is_dir() else [path]
+    for jobs in _jobs(paths, options, log):
+        jobs = in_period(jobs, config, log)
+        keys = list(zip(*(column.tolist() for column in jobs.details.values()), strict=True))
+        for key in sorted(set(keys) - numbers.keys()):
+            name, family, is_spot, rate = key
+            shape = market.catalog.shapes.get(name)
+            if shape is None:
+                log.note("Machine types that the price table lacks count as one core each in the workbook.")
+            numbers[key] = len(offers)
+            offers.append(Offer(name, family, bool(is_spot), rate, shape.cores if shape else 1))
+        if len(offers) > _MOST_OFFERS:
+            raise BadInput(f"{path} names over {_MOST_OFFERS:,} pairs of machine type and rate")
+        minutes = jobs.run_seconds / 60
+        ledger.add(np.array([numbers[key] for key in keys], dtype=int), jobs.started, minutes, jobs.hosts)
+        sizes.add(sizes.cells(jobs.memory_gib / jobs.hosts, minutes), minutes, jobs.wait_seconds / 60)
+        count += len(jobs)
+    if not count:
+        raise BadInput(f"{path} holds no usable job{log.explanation()}. Expected {expected}")
+    log.note(
+        "Costs are at the rates that the earlier run recorded. The price table gives only savings plans."
+    )
+    scenario, skipped = Scenario(ledger.hourly()), dict(log.reasons)
+    return Result(market, config, scenario, sizes=sizes, jobs=count, skipped=skipped, notes=list(log.notes))
+
+
+def _jobs(paths: Sequence[Path], options: ReadOptions, log: ReadLog) -> Iterator[Jobs]:
+    moments, text = Moments(options), Parser(str, object)
+    numbers = Numbers()
+    spot = Parser(lambda word: _SPOT.get(word.lower(), np.nan))
+    for path in paths:
+        for table in csv_tables(path, JOB_COLUMNS[:-1], log):
+            figures = {name: numbers(table, name) for name in _NUMBERS}
+            hosts, minutes, memory, rate = figures.values()
+            wait = numbers(table, "Wait time (minutes)")
+            started = known(moments(table.column("starttime"), table.lines))
+            names = {key: text(table.column(key)) for key in ("instancetype", "instancefamily")}
+            jobs = Jobs.of(
+                names | {"spot": spot(table.column("spot")), "rate": rate},
+                line=table.lines,
+                job_id=table.column("jobid").texts(),
+                cores=np.zeros(len(rate)),  # not recorded
+                hosts=hosts,
+                memory_gib=memory,
+                submitted=started - np.fmax(wait, 0) * 60,
+                started=started,
+                run_seconds=minutes * 60,
+            )
+            unreadable = ~(minutes >= 0) | np.isnan(jobs.details["spot"] + started)
+            unreadable |= ~((rate > 0) & (rate < LARGEST_FIGURE))
+            problems = [(is_unreadable(values), f"{name} {NOT_A_NUMBER}") for name, values in figures.items()]
+            yield settled(jobs, log, [*problems, (unreadable, "its time, rate or Spot cannot be read")])
