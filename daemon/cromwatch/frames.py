@@ -1,8 +1,8 @@
 """Attempts as flat rows, and rows as the history frame that pricing, advice and reports read."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Any
 
 import msgspec
@@ -33,6 +33,14 @@ COLUMNS = tuple(COLUMN_TYPES)
 IDENTITY = ["workflow_id", "workflow", "task", "shard", "attempt"]
 PHASE_COLUMNS = tuple(field.encode_name for field in fields(Phases))
 
+_NUMBERS = tuple(name for name, kind in COLUMN_TYPES.items() if kind in (int, int | None, float | None))
+_PARTICULARS = ("root_workflow_id", "workflow_id", "job_id", "inputs")
+# The other text and the flags, which most attempts of a task share.
+_LABELS = tuple(name for name in COLUMNS if name not in _NUMBERS + _PARTICULARS)
+_numbers_of, _particulars_of, _labels_of = (
+    itemgetter(*map(COLUMNS.index, names)) for names in (_NUMBERS, _PARTICULARS, _LABELS)
+)
+
 Cost = tuple[float | None, str | None]
 
 
@@ -56,21 +64,68 @@ def attempt_of_row(row: Sequence[Any], series: bytes | None = None) -> Attempt:
     return msgspec.convert(values | parts, Attempt, strict=False)
 
 
-def frame_of_rows(rows: Sequence[Sequence[Any]]) -> pd.DataFrame:
-    """A history frame, oldest first.
+class FrameBuilder:
+    """Takes rows one at a time, and keeps each distinct set of labels once."""
 
-    Numbers are float64 with NaN for unknown, except `shard` and `attempt`. Flags are bool. Text is
-    object with None for unknown. `inputs` and `other_disks` hold the model's own values.
-    """
-    table = np.fromiter(chain.from_iterable(rows), object, len(rows) * len(COLUMNS)).reshape(-1, len(COLUMNS))
-    frame = pd.DataFrame(
-        {name: _column(COLUMN_TYPES[name], values) for name, values in zip(COLUMNS, table.T, strict=True)}
-    )
+    def __init__(self) -> None:
+        self._numbers: list[float | None] = []
+        self._particulars: list[Any] = []
+        self._label_sets: dict[tuple[Any, ...], int] = {}
+        self._label_set_of_row: list[int] = []
+
+    def add(self, *row: Any) -> None:
+        self._numbers += _numbers_of(row)
+        self._particulars += _particulars_of(row)
+        self._label_set_of_row.append(self._label_sets.setdefault(_labels_of(row), len(self._label_sets)))
+
+    def frame(self, decoders: Mapping[str, Callable[[Any], Any]] | None = None) -> pd.DataFrame:
+        """A history frame, oldest first. `decoders` convert the values of the columns that they name.
+
+        Numbers are float64 with NaN for unknown, except `shard` and `attempt`. Flags are bool. Text is
+        object with None for unknown. `inputs` and `other_disks` hold the model's own values.
+        """
+        numbers = _table(_NUMBERS, self._numbers).astype(float)
+        particulars = _table(_PARTICULARS, self._particulars)
+        labels = _table(_LABELS, list(chain.from_iterable(self._label_sets)))
+        for names, table in ((_PARTICULARS, particulars), (_LABELS, labels)):
+            for name, values in zip(names, table, strict=True):
+                if decoders and name in decoders:
+                    values[:] = np.fromiter(map(decoders[name], values), object, len(values))
+
+        sets = np.array(self._label_set_of_row, dtype=int)
+        keys = dict(zip(_NUMBERS + _PARTICULARS, [*numbers, *particulars], strict=True))
+        keys |= {name: labels[_LABELS.index(name), sets] for name in IDENTITY if name in _LABELS}
+        order = _oldest_first(keys)
+        blocks = [
+            *_blocks(_NUMBERS, numbers, order),
+            *_blocks(_PARTICULARS, particulars, order),
+            *_blocks(_LABELS, labels, sets[order]),
+        ]
+        return pd.concat(blocks, axis="columns")
+
+
+def frame_of_rows(rows: Iterable[Sequence[Any]]) -> pd.DataFrame:
+    builder = FrameBuilder()
+    for row in rows:
+        builder.add(*row)
+    return builder.frame()
+
+
+def _table(names: Sequence[str], cells: list[Any]) -> NDArray[Any]:
+    """A row of the result for each name."""
+    return np.fromiter(cells, object, len(cells)).reshape(-1, len(names)).T
+
+
+def _oldest_first(columns: Mapping[str, NDArray[Any]]) -> NDArray[np.intp]:
     # A fixed order among equal end times, so that advice does not depend on the order of collection.
-    return frame.sort_values(["ended_at", *IDENTITY], na_position="first", ignore_index=True)
+    ranks = [pd.factorize(columns[name], sort=True)[0] for name in reversed(IDENTITY)]
+    return np.lexsort([*ranks, np.nan_to_num(columns["ended_at"], nan=-np.inf)])
 
 
-def _column(kind: Any, values: NDArray[np.object_]) -> Any:
-    if kind in (int | None, float | None):
-        return values.astype(float)
-    return values.astype(kind) if kind in (int, bool) else pd.Series(values, dtype=object)
+def _blocks(names: Sequence[str], table: NDArray[Any], rows: NDArray[np.intp]) -> Iterator[pd.DataFrame]:
+    """One for each type, since pandas is slow to take columns one by one."""
+    kinds = {name: COLUMN_TYPES[name] if COLUMN_TYPES[name] in (int, bool) else table.dtype for name in names}
+    for kind in dict.fromkeys(kinds.values()):
+        chosen = [name for name in names if kinds[name] is kind]
+        values = table[[names.index(name) for name in chosen]].astype(kind, copy=False).take(rows, axis=1)
+        yield pd.DataFrame(values.T, columns=pd.Index(chosen, dtype=object), dtype=kind, copy=False)

@@ -139,9 +139,7 @@ def store(db, workflows):
 
 def assess_all(db, now=NOW):
     assessments = [
-        assess(
-            PRICER.priced(task_history(db, task)), PRICER, SETTINGS.advice, SETTINGS.report.windows_days, now
-        )
+        assess(task_history(db, task), PRICER, SETTINGS.advice, SETTINGS.report.windows_days, now)
         for task in stored_tasks(db)
     ]
     for assessment in assessments:

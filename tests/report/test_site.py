@@ -177,6 +177,8 @@ def test_only_what_changed_is_written_again_and_the_overview_reads_no_attempts(t
         assert not list(site.glob(timeline_page(oldest.id).replace(".html", "*")))
         store(db, [replace(kept, status="Failed")])
         assert rewritten_by_an_overview() == files_of("index.html", timeline_page(kept.id))
+        next(site.glob(timeline_page(newest.id).replace(".html", "*.json"))).write_bytes(b"")  # a power cut
+        assert rewritten_by_an_overview() == files_of("index.html", timeline_page(newest.id))
         (site / "assets/figures.js").unlink()
         (site / timeline_page(kept.id)).unlink()
         assert rewritten_by_an_overview() >= {"assets/figures.js", timeline_page(kept.id)}

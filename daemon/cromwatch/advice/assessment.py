@@ -36,8 +36,12 @@ SEVERITIES = ("critical", "warning", "info")
 def assess(
     history: pd.DataFrame, pricer: Pricer, settings: AdviceSettings, windows_days: Iterable[int], now: float
 ) -> Assessment:
-    """`history` is one task's priced frame, with at least one row. `now` only places the windows."""
-    case = _Case(history, pricer, settings)
+    """`history` is one task's frame, with at least one row. It is priced afresh. `now` places the windows."""
+    quote = Quote(pricer, history)
+    history = history.assign(
+        cost_usd=quote.cost(), cost_basis=pd.Series(quote.bases(), history.index, object)
+    )
+    case = _Case(history, quote, settings)
     runs, savings = case.runs, case.savings()
     found = case.findings(savings)
     delay = delays.slow_preparing(runs, settings)
@@ -99,9 +103,9 @@ def assess(
 class _Case:
     """The steps from measurements to a plan, each resting on those before it."""
 
-    def __init__(self, history: pd.DataFrame, pricer: Pricer, settings: AdviceSettings) -> None:
+    def __init__(self, history: pd.DataFrame, quote: Quote, settings: AdviceSettings) -> None:
         self.settings = settings
-        runs, quote = self.runs, self.quote = Runs(history), Quote(pricer, history)
+        runs, quote = self.runs, self.quote = Runs(history), quote
         self.memory, self.disk = demand_for("memory", runs, quote), demand_for("disk", runs, quote)
         self.demands = [self.memory, self.disk]
         self.sized: dict[Resource, Sized] = {

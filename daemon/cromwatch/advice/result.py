@@ -115,7 +115,7 @@ class Totals(Struct):
     realised_usd: float = 0  # saved by a change already made; may be negative
 
 
-class Day(Struct, array_like=True):
+class Day(Struct, array_like=True, gc=False):
     starts_at: int  # midnight UTC
     cost_usd: float
     wasted_usd: float

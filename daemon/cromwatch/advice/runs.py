@@ -27,6 +27,7 @@ class Runs:
     def __init__(self, history: pd.DataFrame) -> None:
         self._history = history
         self._columns: dict[str, NDArray[Any]] = {}
+        self._distinct: dict[str, set[str | None]] = {}
         self.count = len(history)
         self.everything: Mask = np.ones(self.count, dtype=bool)
         # Root workflows, numbered in the order in which their first attempts ended.
@@ -57,10 +58,13 @@ class Runs:
         return self._columns[column]
 
     def has(self, column: str, *values: str) -> Mask:
-        found: Mask = np.logical_or.reduce(
-            [self[column] == np.array(value, dtype=object) for value in values]
-        )
-        return found
+        if column not in self._distinct:
+            self._distinct[column] = set(self[column].tolist())
+        distinct = self._distinct[column]
+        # Comparing text is slow, and most columns hold one value.
+        if distinct.isdisjoint(values) or distinct.issubset(values):
+            return np.full(self.count, not distinct.isdisjoint(values))
+        return np.fromiter(map(set(values).__contains__, self[column].tolist()), bool, self.count)
 
     def workflows(self, rows: Mask) -> int:
         return int(np.count_nonzero(np.bincount(self.workflow[rows])))
@@ -91,8 +95,7 @@ class Runs:
     @cached_property
     def unlisted(self) -> Mask:
         """Attempts whose input files are not known even by name."""
-        is_empty = np.fromiter((not inputs for inputs in self["inputs"]), bool, self.count)
-        return np.asarray(is_empty & (self["input_bytes"] != 0))
+        return np.asarray(~self["inputs"].astype(bool) & (self["input_bytes"] != 0))
 
     @cached_property
     def inputs(self) -> dict[str, Input]:

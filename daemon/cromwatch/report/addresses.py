@@ -25,6 +25,10 @@ def timeline_page(workflow_id: str) -> str:
     return f"{TIMELINES_FOLDER}/{_file_name(workflow_id)}.html"
 
 
+def asset_address(name: str) -> str:
+    return f"{ASSETS_FOLDER}/{name}"
+
+
 def stamp_script(page: str) -> str:
     """The small script from which an open page learns that it has been rewritten."""
     return page.removesuffix(".html") + ".stamp.js"

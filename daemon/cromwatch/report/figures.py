@@ -8,6 +8,7 @@ import html
 from collections.abc import Iterable
 from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -29,6 +30,12 @@ def colour(name: str) -> str:
 def label(text: str) -> str:
     """plotly reads tags in its labels, and placeholders in its templates."""
     return html.escape(text, quote=False).replace("%{", "%&#123;")
+
+
+def labels(texts: list[str]) -> list[str]:
+    # Few need escaping, and one pass over all of them tells.
+    together = " ".join(texts)
+    return texts if label(together) == together else [label(text) for text in texts]
 
 
 def figure(traces: Iterable[Trace], x: dict[str, Any], y: dict[str, Any], **layout: Any) -> Figure:
@@ -62,10 +69,9 @@ def scaled(values: ArrayLike, unit: Unit) -> list[float]:
 
 def dates(unix_times: ArrayLike) -> list[str]:
     """As text, because plotly shifts numbers into the viewer's time zone. Unknown is empty."""
-    seconds = np.asarray(unix_times, dtype=float)
-    texts = np.datetime_as_string(np.nan_to_num(seconds).astype("datetime64[s]"))
-    written: list[str] = np.where(np.isnan(seconds), "", texts).tolist()
-    return written
+    moments = np.asarray(unix_times, dtype=float).astype("datetime64[s]").tolist()
+    # A moment beyond the year 9999 comes back as a number.
+    return [text if isinstance(text, str) else "" for text in msgspec.to_builtins(moments)]
 
 
 def thin(x: Numbers, y: Numbers, limit: int = MAX_POINTS) -> Positions:
@@ -77,9 +83,11 @@ def thin(x: Numbers, y: Numbers, limit: int = MAX_POINTS) -> Positions:
     # Stretches of equal width, so that a lone point far from the crowd keeps its place.
     stretches = limit // 4
     edges = np.linspace(x[order[0]], x[order[-1]], stretches + 1)[1:-1]
-    starts = np.unique(np.r_[0, np.searchsorted(x[order], edges)])
-    kept = np.linspace(0, len(order) - 1, limit - 2 * stretches).round().astype(int).tolist()
-    for start, heights in zip(starts, np.split(y[order], starts[1:]), strict=True):
-        if len(heights):
-            kept += [start + heights.argmin(), start + heights.argmax()]
-    return order.take(np.unique(kept))
+    starts = np.flatnonzero(np.bincount(np.append(0, np.searchsorted(x[order], edges)))[: len(order)])
+    is_kept = np.zeros(len(order), dtype=bool)
+    is_kept[np.linspace(0, len(order) - 1, limit - 2 * stretches).round().astype(int)] = True
+    heights, lengths = y[order], np.diff(starts, append=len(order))
+    for extreme in (np.minimum, np.maximum):
+        reached = np.flatnonzero(heights == extreme.reduceat(heights, starts).repeat(lengths))
+        is_kept[reached[np.searchsorted(reached, starts)]] = True
+    return order[is_kept]

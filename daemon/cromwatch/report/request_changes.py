@@ -12,19 +12,19 @@ STEADY_WORKFLOWS = 3
 ROUNDING = 1.5  # how far rounding up can move a small request
 
 
-class Change(NamedTuple):
+class RequestChange(NamedTuple):
     at: float
     before: float
     after: float
 
 
-def request_changes(runs: Runs, resource: Resource) -> list[Change]:
+def request_changes(runs: Runs, resource: Resource) -> list[RequestChange]:
     """The latest steps between workflows that held on both sides, or that inputs cannot explain."""
     # Retries are left out, since Cromwell raises their memory by itself.
     rows = np.flatnonzero((runs["attempt"] == 1) & (runs[resource.requested] > 0) & (runs["ended_at"] > 0))
     if not len(rows):
         return []
-    workflow, _ = pd.factorize(runs["root_workflow_id"][rows])
+    workflow, _ = pd.factorize(runs.workflow[rows])
     _, firsts, counts = np.unique(workflow, return_index=True, return_counts=True)
     # Each workflow is represented by the attempt with its median request.
     by_request = rows[np.lexsort((runs[resource.requested][rows], workflow))]
@@ -39,5 +39,5 @@ def request_changes(runs: Runs, resource: Resource) -> list[Change]:
         step = after[0] / before[-1]
         unexplained = growth >= 0 and not min(1, growth) / ROUNDING <= step <= max(1, growth) * ROUNDING
         if held or unexplained or len(request) == 2:
-            changes.append(Change(float(runs["ended_at"][rows[firsts[index]]]), before[-1], after[0]))
+            changes.append(RequestChange(float(runs["ended_at"][rows[firsts[index]]]), before[-1], after[0]))
     return changes[-MAX_CHANGES:]

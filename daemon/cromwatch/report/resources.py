@@ -1,6 +1,7 @@
 """What a task page plots, and the kinds of attempt that its points stand for."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from cromwatch.model import FailureCause, Status
 from cromwatch.report import units
-from cromwatch.report.figures import Numbers, label
+from cromwatch.report.figures import Numbers, Positions, labels
 from cromwatch.report.units import Unit
 
 
@@ -43,7 +44,7 @@ class Runs:
         self._history = history
         self.rows = np.flatnonzero(~history["cache_hit"].to_numpy())
         self._columns: dict[str, NDArray[Any]] = {}
-        self._hovers: dict[int, str] = {}
+        self._hovers = np.full(len(self.rows), None)
         self.succeeded: NDArray[np.bool_] = self["status"] == Status.SUCCEEDED.value
         self.preempted = self["failure_cause"] == FailureCause.PREEMPTED.value
         self.failed = (self["status"] == Status.FAILED.value) & ~self.preempted
@@ -75,22 +76,30 @@ class Runs:
         """The size of these inputs, or with no names, of all. An absent optional input is empty."""
         if not names:
             return self["input_bytes"]
-        total = np.zeros(len(self))
+        inputs, total = self["inputs"].tolist(), np.zeros(len(self))
         for name in names:
-            total += np.array([each[name].bytes if name in each else 0 for each in self["inputs"]], float)
-        return np.where([bool(each) for each in self["inputs"]], total, np.nan)
+            total += np.array([each[name].bytes if name in each else 0 for each in inputs], float)
+        return np.where(self["inputs"].astype(bool), total, np.nan)
 
-    def describe(self, row: int) -> str:
-        text: str = self["root_workflow_id"][row][:8]
-        if (shard := self["shard"][row]) >= 0:
-            text += f", shard {shard}"
-        if (attempt := self["attempt"][row]) > 1:
-            text += f", attempt {attempt}"
-        if cause := self["failure_cause"][row]:
-            text += f" (failed: {cause})"
-        return text
+    @cached_property
+    def workflow(self) -> Positions:
+        """Root workflows, numbered."""
+        return pd.factorize(self["root_workflow_id"])[0]
 
-    def hover(self, row: int) -> str:
-        if row not in self._hovers:
-            self._hovers[row] = label(self.describe(row))
-        return self._hovers[row]
+    def describe(self, rows: Positions) -> list[str]:
+        columns = (
+            self[name][rows].tolist() for name in ("root_workflow_id", "shard", "attempt", "failure_cause")
+        )
+        return [
+            workflow_id[:8]
+            + (f", shard {shard}" if shard >= 0 else "")
+            + (f", attempt {attempt}" if attempt > 1 else "")
+            + (f" (failed: {cause})" if cause else "")
+            for workflow_id, shard, attempt, cause in zip(*columns, strict=True)
+        ]
+
+    def hovers(self, rows: Positions) -> list[str]:
+        """Kept, since a page's plots share most of their points."""
+        new = rows[~self._hovers[rows].astype(bool)]
+        self._hovers[new] = labels(self.describe(new))
+        return list(self._hovers[rows].tolist())

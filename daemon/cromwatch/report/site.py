@@ -16,8 +16,10 @@ from cromwatch.report import addresses, layout, windows
 from cromwatch.report.attempts_csv import attempts_csv
 from cromwatch.report.commentary import current_summary
 from cromwatch.report.overview import overview_page
+from cromwatch.report.static import assets_version, write_assets
 from cromwatch.report.task import task_page_of
 from cromwatch.report.timeline import Glance, timeline
+from cromwatch.report.writing import write_file
 from cromwatch.settings.report import ReportSettings
 from cromwatch.store.recent import recent_workflows, workflow_calls
 
@@ -34,12 +36,17 @@ class Site:
         self._pricer = pricer
         self._windows = windows.offered(settings.windows_days)
 
+    def prepare(self) -> None:
+        """Does now what the first page would otherwise wait for."""
+        layout.compile_templates()
+        write_assets(self._folder)
+
     def write_task(self, db: Database, assessment: Assessment) -> None:
         advice, history = assessment
         opening = windows.opening(self._windows, [advice])
         page = task_page_of(db, assessment, self._windows, opening, self._pricer)
-        layout.write_assets(self._folder)
-        layout.write_file(self._folder / addresses.task_csv(advice.key), attempts_csv(history))
+        write_assets(self._folder)
+        write_file(self._folder / addresses.task_csv(advice.key), attempts_csv(history))
         self._write(page, time.time())
 
     def remove_task(self, task: Task) -> None:
@@ -48,7 +55,7 @@ class Site:
 
     def write_overview(self, db: Database, all_advice: Sequence[TaskAdvice], now: float) -> None:
         """Whatever the overview links to is written before it, and removed after it."""
-        layout.write_assets(self._folder)
+        write_assets(self._folder)
         recent = self._write_timelines(db, now)
         opening = windows.opening(self._windows, all_advice)
         summary = current_summary(db, all_advice)
@@ -60,19 +67,26 @@ class Site:
 
     def _glance_file(self, workflow_id: str) -> Path:
         """Named for all else that shapes the page, so that an upgrade draws it again."""
-        version = f"{layout.assets_version()}-{self._settings.refresh_seconds}"
+        version = f"{assets_version()}-{self._settings.refresh_seconds}"
         return (self._folder / addresses.timeline_page(workflow_id)).with_suffix(f".{version}.json")
+
+    def _written_glance(self, workflow_id: str) -> Glance | None:
+        """None where the timeline is missing, or a power cut has emptied the glance."""
+        if not (self._folder / addresses.timeline_page(workflow_id)).exists():
+            return None
+        try:
+            return msgspec.json.decode(self._glance_file(workflow_id).read_bytes(), type=Glance)
+        except (FileNotFoundError, msgspec.DecodeError):
+            return None
 
     def _write_timelines(self, db: Database, now: float) -> list[Glance]:
         glances = []
         for workflow in recent_workflows(db, self._settings.recent_workflows):
-            path = self._glance_file(workflow.id)
-            is_written = path.exists() and (self._folder / addresses.timeline_page(workflow.id)).exists()
-            glance = msgspec.json.decode(path.read_bytes(), type=Glance) if is_written else None
+            glance = self._written_glance(workflow.id)
             if glance is None or glance.workflow != workflow:
                 page, glance = timeline(workflow, workflow_calls(db, workflow.id))
                 self._write(page, now)
-                layout.write_file(path, msgspec.json.encode(glance))
+                write_file(self._glance_file(workflow.id), msgspec.json.encode(glance), durable=False)
             glances.append(glance)
         return glances
 

@@ -15,6 +15,7 @@ from cromwatch.report.addresses import task_csv, task_page
 from cromwatch.report.commentary import current_commentary
 from cromwatch.report.layout import Page
 from cromwatch.report.phases import PHASES, Phase
+from cromwatch.report.request_changes import request_changes
 from cromwatch.report.resources import BUSY_CPU, CPU, DISK, DURATION, MEMORY, Runs
 from cromwatch.report.windows import Window
 from cromwatch.store.history import attempt_series
@@ -63,13 +64,14 @@ def task_page_of(
 ) -> Page:
     advice, history = assessment
     runs, sizing = Runs(history), advice.sizing or Sizing()
+    changes = {resource: request_changes(runs, resource) for resource in runs.plotted()}
     context = {
         "advice": advice,
         "sizing": sizing,
         "windows": windows,
         "opening": opening,
-        "against_input": [task_figures.against_input(runs, each, advice) for each in runs.plotted()],
-        "over_time": [task_figures.over_time(runs, each) for each in runs.plotted()],
+        "against_input": [task_figures.against_input(runs, each, changes[each], advice) for each in changes],
+        "over_time": [task_figures.over_time(runs, each, changes[each]) for each in changes],
         "thinned": len(runs) > figures.MAX_POINTS,
         "examples": _examples(db, history, runs),
         "phases": _phase_times(runs),
@@ -98,10 +100,11 @@ def _examples(db: Database, history: pd.DataFrame, runs: Runs) -> list[Example]:
     for name, rows in candidates.items():
         for row in rows.tolist():
             names.setdefault(row, name)
-    kept = attempt_series(db, history.iloc[runs.rows[list(names)]]) if names else []
+    chosen = np.array(list(names), dtype=int)
+    kept = attempt_series(db, history, runs.rows[chosen].tolist())
     return [
-        Example(name, runs.describe(row), runs["ended_at"][row], task_figures.within_run(runs, row, series))
-        for (row, name), series in zip(names.items(), kept, strict=True)
+        Example(name, attempt, runs["ended_at"][row], task_figures.within_run(runs, row, series))
+        for (row, name), attempt, series in zip(names.items(), runs.describe(chosen), kept, strict=True)
         if series is not None
     ]
 

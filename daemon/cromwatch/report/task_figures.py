@@ -11,9 +11,10 @@ from cromwatch.advice.result import Change, Line, Sizing, TaskAdvice
 from cromwatch.model import GIB
 from cromwatch.report import figures, units
 from cromwatch.report.figures import Figure, Numbers, Trace, colour, scaled, thin
-from cromwatch.report.request_changes import request_changes
+from cromwatch.report.request_changes import RequestChange
 from cromwatch.report.resources import CPU, DISK, DURATION, MEMORY, Resource, Runs
 from cromwatch.report.units import Unit
+from cromwatch.store.history import Series
 
 MAX_MARKED_POINTS = 200
 MAX_LINE_POINTS = 300
@@ -29,7 +30,7 @@ class Chart(NamedTuple):
     note: str = ""  # what is left out, or why there is no figure
 
 
-def against_input(runs: Runs, resource: Resource, advice: TaskAdvice) -> Chart:
+def against_input(runs: Runs, resource: Resource, changes: list[RequestChange], advice: TaskAdvice) -> Chart:
     sizing = advice.sizing or Sizing()
     formula = {MEMORY: sizing.memory, DISK: sizing.disk}.get(resource)
     line = formula.line if formula else None
@@ -43,7 +44,7 @@ def against_input(runs: Runs, resource: Resource, advice: TaskAdvice) -> Chart:
     ends = np.array([0, x[plotted].max() * 1.04])
 
     lines = []
-    if current := _current_request(runs, resource, x, ends):
+    if current := _current_request(runs, resource, changes, x, ends):
         lines.append(("Time limit" if resource is DURATION else "Current request", *current, _REQUEST_LINE))
     along, solid = np.linspace(ends[0], ends[1], 25), {"color": colour("good"), "width": 2}
     if line:
@@ -71,7 +72,7 @@ def against_input(runs: Runs, resource: Resource, advice: TaskAdvice) -> Chart:
     )
 
 
-def over_time(runs: Runs, resource: Resource) -> Chart:
+def over_time(runs: Runs, resource: Resource, changes: list[RequestChange]) -> Chart:
     x, y, requested = runs["ended_at"], runs.used(resource), runs[resource.requested]
     if not (plotted := np.isfinite(x) & np.isfinite(y)).any():
         return Chart(resource.title, None, "Not measured.")
@@ -89,7 +90,6 @@ def over_time(runs: Runs, resource: Resource) -> Chart:
             dash = {"symbol": "line-ew", "size": 6, "line": {"color": colour("request"), "width": 1.5}}
             request |= {"mode": "markers", "marker": dash}
         traces.append(request)
-    changes = request_changes(runs, resource)
     moments = figures.dates([change.at for change in changes])
     if changes:
         traces.append(
@@ -120,11 +120,11 @@ def over_time(runs: Runs, resource: Resource) -> Chart:
     )
 
 
-def within_run(runs: Runs, row: int, series: pd.DataFrame) -> list[Chart]:
-    seconds = series["seconds"].to_numpy()
+def within_run(runs: Runs, row: int, series: Series) -> list[Chart]:
+    seconds = series["seconds"]
     charts = []
     for resource, column in ((MEMORY, "memory_bytes"), (DISK, "disk_bytes"), (CPU, "cpu_cores")):
-        used, requested = series[column].to_numpy(), runs[resource.requested][row]
+        used, requested = series[column], runs[resource.requested][row]
         if not len(rows := thin(seconds, used, MAX_LINE_POINTS)):
             charts.append(Chart(resource.name, None, "Not in this log."))
             continue
@@ -185,7 +185,7 @@ def _points(
                 "name": "Succeeded" if chosen is whole and resource is DURATION else name,
                 "x": place(x[rows]),
                 "y": scaled(y[rows], unit),
-                "hovertext": [runs.hover(row) for row in rows.tolist()],
+                "hovertext": runs.hovers(rows),
                 "hovertemplate": "<b>%{y}</b> at %{x}<br>%{hovertext}<extra></extra>",
                 "cliponaxis": False,
                 "marker": marker,
@@ -206,17 +206,17 @@ def _line(name: str, x: Sequence[Any], y: Sequence[float], style: dict[str, Any]
 
 
 def _current_request(
-    runs: Runs, resource: Resource, x: Numbers, ends: Numbers
+    runs: Runs, resource: Resource, changes: list[RequestChange], x: Numbers, ends: Numbers
 ) -> tuple[Numbers, Numbers] | None:
     """What first attempts have asked for since the request was last changed."""
     requested = runs[resource.requested]
     current = np.isfinite(requested) & np.isfinite(x) & (runs["attempt"] == 1)
     if not current.any():
         return None
-    for change in request_changes(runs, resource)[-1:]:
+    for change in changes[-1:]:
         current &= runs["ended_at"] >= change.at
-    latest = pd.unique(runs["root_workflow_id"][current][::-1])[:RECENT_WORKFLOWS]
-    recent = current & pd.Series(runs["root_workflow_id"], dtype=object).isin(latest).to_numpy()
+    latest = pd.unique(runs.workflow[current][::-1])[:RECENT_WORKFLOWS]
+    recent = current & np.isin(runs.workflow, latest)
     return _path(x, np.where(recent, requested, np.nan), ends) if recent.any() else None
 
 

@@ -24,7 +24,10 @@ def known(value: float | None) -> TypeGuard[float]:
 
 
 def byte_unit(largest: float) -> Unit:
-    return next((unit for unit in _BYTE_UNITS if largest >= unit.size), _BYTE_UNITS[-1])
+    for unit in _BYTE_UNITS:
+        if largest >= unit.size:
+            break
+    return unit
 
 
 def time_unit(longest: float) -> Unit:

@@ -2,9 +2,12 @@
 
 import hashlib
 import time
+from collections.abc import Iterator
+from contextlib import suppress
 from importlib.metadata import version
 from typing import NamedTuple
 
+import pandas as pd
 import structlog
 from sqlite_utils import Database
 
@@ -28,6 +31,9 @@ from cromwatch.store.dirty import clear_marks, dirty_tasks, mark_all_dirty
 from cromwatch.store.folder import hold_if_free
 from cromwatch.store.history import save_costs, task_history
 from cromwatch.store.queue import is_backfilling
+
+# The daily reassessment gets this much of each refresh, so that a stream of new work cannot starve it.
+REASSESSING_SECONDS = 0.5
 
 _SHAPING_SETTINGS = {"pricing": True, "advice": True, "report": True, "simulation": True, "llm": {"model"}}
 
@@ -56,37 +62,39 @@ class Refresher:
         basis = f"{version('cromwatch')} {self._pricer.fingerprint()} {shaping}"
         self._fingerprint = hashlib.sha256(basis.encode()).hexdigest()
 
+    def preview(self, db: Database, task: Task, now: float) -> Assessment | None:
+        """The task's advice under these prices and settings. Nothing is stored."""
+        return self._assessment(task_history(db, task), now)
+
     def assess(self, db: Database, task: Task, now: float) -> Assessment | None:
-        """Reprices the task's history if prices have changed, and stores its advice."""
+        """Stores the task's advice, and any cost that today's prices have changed."""
         stored = task_history(db, task)
-        if stored.empty:
-            return None
-        history = self._pricer.priced(stored)
-        costs = ["cost_usd", "cost_basis"]
-        is_same = (history[costs] == stored[costs]) | (history[costs].isna() & stored[costs].isna())
-        if not (unchanged := is_same.all(axis="columns")).all():
-            save_costs(db, history[~unchanged])
-        settings = self._settings
-        assessment = assess(history, self._pricer, settings.advice, settings.report.windows_days, now)
-        save_advice(db, assessment.advice)
+        if assessment := self._assessment(stored, now):
+            save_costs(db, stored, assessment.history)
+            save_advice(db, assessment.advice)
         return assessment
+
+    def prepare(self) -> None:
+        """Does now what the first refresh would otherwise have to, for a caller that is waiting anyway."""
+        with suppress(OSError):  # the refresh will meet it again, and report it
+            self._site.prepare()
+        self._hourly.prepare()
 
     def is_due(self, db: Database) -> bool:
         return bool(dirty_tasks(db)) or self._is_outdated(db, time.time())
 
-    def refresh(self, db: Database) -> Refreshed:
+    def refresh(self, db: Database, *, news_first: bool = False) -> Refreshed:
+        """With `news_first`, the daily reassessment gives way to new work, and the next call resumes it."""
         now = time.time()
         if self._is_outdated(db, now):
-            with write(db):
-                mark_all_dirty(db)
-                if self._is_daemon and not self._settings.llm.enabled:
-                    forget_commentary(db)
-                set_bookmark(db, "refreshed_for", self._edition(now))
+            self._mark_everything(db, now)
         # Asked before the marks are read, so that a backfill which ends meanwhile still gives one digest.
         may_alert = self._is_daemon and not self.is_catching_up(db)
-        marks = dirty_tasks(db)
+        marks, faults = [], 0
         try:
-            faults = sum(not self._refresh_task(db, task, now) for task in marks.values())
+            for mark, task in _in_turn(db, news_first):
+                faults += not self._refresh_task(db, task, now)
+                marks.append(mark)
             tasks = all_advice(db)
             self._hourly.write_page(db, self._settings.site_dir, now)
             self._site.write_overview(db, tasks, now)
@@ -94,7 +102,8 @@ class Refresher:
             raise SiteUnwritable(
                 f"cannot write the dashboards in {self._settings.site_dir}: {error.strerror}"
             ) from None
-        if may_alert:
+        # Advice that is still waiting may be from long ago, so alerts are left to the call that finishes it.
+        if may_alert and dirty_tasks(db, can_wait=True).keys() <= set(marks):
             evaluate_alerts(db, tasks, self._settings, now)
         clear_marks(db, marks)
         return Refreshed(len(marks), faults)
@@ -108,6 +117,11 @@ class Refresher:
         """Whether history is still arriving, so that figures are not yet worth telling anyone."""
         is_joining = self._settings.scheduler.enabled and bool(accounting.due(db, time.time()))
         return is_joining or is_backfilling(db)
+
+    def _assessment(self, history: pd.DataFrame, now: float) -> Assessment | None:
+        if history.empty:
+            return None
+        return assess(history, self._pricer, self._settings.advice, self._settings.report.windows_days, now)
 
     def _refresh_task(self, db: Database, task: Task, now: float) -> bool:
         """False after a fault, which must not keep the other tasks from refreshing."""
@@ -133,11 +147,36 @@ class Refresher:
         self._site.remove_task(task)
 
     def _is_outdated(self, db: Database, now: float) -> bool:
-        has_site = (self._settings.site_dir / OVERVIEW_PAGE).exists()
-        return not has_site or bookmark(db, "refreshed_for") != self._edition(now)
+        return not self._has_same_basis(db) or bookmark(db, "refreshed_day") != _day(now)
 
-    def _edition(self, now: float) -> str:
-        return f"{now // DAY:.0f} {self._fingerprint}"
+    def _has_same_basis(self, db: Database) -> bool:
+        """Whether there is a site, made by this release with these prices and settings."""
+        has_site = (self._settings.site_dir / OVERVIEW_PAGE).exists()
+        return has_site and bookmark(db, "refreshed_basis") == self._fingerprint
+
+    def _mark_everything(self, db: Database, now: float) -> None:
+        # Figures that rest on different prices or settings must not share a page.
+        can_wait = self._has_same_basis(db)
+        with write(db):
+            mark_all_dirty(db, can_wait=can_wait)
+            if self._is_daemon and not self._settings.llm.enabled:
+                forget_commentary(db)
+            set_bookmark(db, "refreshed_basis", self._fingerprint)
+            set_bookmark(db, "refreshed_day", _day(now))
+
+
+def _day(now: float) -> str:
+    return f"{now // DAY:.0f}"
+
+
+def _in_turn(db: Database, news_first: bool) -> Iterator[tuple[int, Task]]:
+    waiting = dirty_tasks(db, can_wait=True)
+    yield from dirty_tasks(db, can_wait=False).items()
+    earliest_stop = time.monotonic() + REASSESSING_SECONDS
+    for marked in waiting.items():
+        yield marked
+        if news_first and time.monotonic() >= earliest_stop and dirty_tasks(db, can_wait=False):
+            return
 
 
 def refresh_unless_daemon(settings: Settings, db: Database) -> None:

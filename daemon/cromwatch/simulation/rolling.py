@@ -13,7 +13,9 @@ from cromwatch.advice.result import Assessment
 from cromwatch.errors import BadUsage
 from cromwatch.model import DAY, HOUR, Task
 from cromwatch.pricing import Pricer
-from cromwatch.report.layout import write_assets, write_page
+from cromwatch.report.layout import write_page
+from cromwatch.report.rendering import template
+from cromwatch.report.static import write_assets
 from cromwatch.schedulers.jobs import Floats, Integers, ReadLog
 from cromwatch.settings import Settings
 from cromwatch.simulation.config import config_of_settings, find_market
@@ -52,6 +54,9 @@ class Rolling:
         self._basis = hashlib.sha256(
             repr((self._pool.offers, self._config, self._days)).encode()
         ).hexdigest()[:16]
+
+    def prepare(self) -> None:
+        template("cost.html", __package__)
 
     def update_task(self, db: Database, assessment: Assessment) -> None:
         if self._problem:

@@ -14,13 +14,19 @@ def mark_dirty(db: Database, tasks: Iterable[Task]) -> None:
         db.conn.executemany("INSERT INTO dirty_tasks (workflow, task) VALUES (?, ?)", tasks)
 
 
-def mark_all_dirty(db: Database) -> None:
-    mark_dirty(db, stored_tasks(db))
+def mark_all_dirty(db: Database, *, can_wait: bool) -> None:
+    """A mark that can wait never replaces one that cannot."""
+    query = f"INSERT OR {'IGNORE' if can_wait else 'REPLACE'} INTO dirty_tasks VALUES (NULL, ?, ?, ?)"
+    with write(db):
+        db.conn.executemany(query, [(*task, can_wait) for task in stored_tasks(db)])
 
 
-def dirty_tasks(db: Database) -> dict[int, Task]:
-    rows = db.execute("SELECT mark, workflow, task FROM dirty_tasks ORDER BY mark")
-    return {mark: Task(workflow, task) for mark, workflow, task in rows}
+def dirty_tasks(db: Database, *, can_wait: bool | None = None) -> dict[int, Task]:
+    """By mark, oldest first. Both kinds, unless one is chosen."""
+    query = (
+        "SELECT mark, workflow, task FROM dirty_tasks WHERE can_wait = coalesce(?, can_wait) ORDER BY mark"
+    )
+    return {mark: Task(workflow, task) for mark, workflow, task in db.execute(query, [can_wait])}
 
 
 def clear_marks(db: Database, marks: Iterable[int]) -> None:

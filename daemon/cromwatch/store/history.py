@@ -1,13 +1,19 @@
 """Reading stored attempts as history frames."""
 
+import sqlite3
+
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from sqlite_utils import Database
 
-from cromwatch.frames import IDENTITY, frame_of_rows
+from cromwatch.errors import StoreError
+from cromwatch.frames import COLUMNS, IDENTITY, FrameBuilder
 from cromwatch.model import SERIES_COLUMNS, Task
 from cromwatch.store.database import write
-from cromwatch.store.rows import COLUMN_LIST, from_sql
+from cromwatch.store.rows import COLUMN_LIST, DECODERS
+
+Series = dict[str, NDArray[np.float64]]  # by SERIES_COLUMNS
 
 _IS_ATTEMPT = " AND ".join(f"{name} = ?" for name in IDENTITY)
 
@@ -17,26 +23,46 @@ def stored_tasks(db: Database) -> list[Task]:
 
 
 def task_history(db: Database, task: Task) -> pd.DataFrame:
-    rows = db.execute(f"SELECT {COLUMN_LIST} FROM attempt_rows WHERE workflow = ? AND task = ?", list(task))
-    return frame_of_rows(list(map(from_sql, rows)))
+    builder = FrameBuilder()
+    # SQLite hands a row to a function in a quarter of the time that a cursor takes, which gives up the
+    # GIL for every cell.
+    db.conn.create_function("take_row", len(COLUMNS), builder.add)
+    try:
+        query = f"SELECT count(take_row({COLUMN_LIST})) FROM attempt_rows WHERE workflow = ? AND task = ?"
+        db.execute(query, list(task)).fetchall()
+    except sqlite3.OperationalError as error:
+        # All that sqlite3 tells of a Ctrl-C inside the function. It must not pass for a fault of the task.
+        if "user-defined function" in str(error):
+            raise StoreError(f"interrupted while reading the attempts of {task}") from None
+        raise
+    finally:
+        # Or the connection would keep the rows alive.
+        db.conn.create_function("take_row", len(COLUMNS), None)
+    return builder.frame(DECODERS)
 
 
-def attempt_series(db: Database, attempts: pd.DataFrame) -> list[pd.DataFrame | None]:
-    """Usage within the run for each row of a history frame; None where none is kept."""
+def attempt_series(db: Database, history: pd.DataFrame, rows: list[int]) -> list[Series | None]:
+    """Usage within the run for these rows of a history frame; None where none is kept."""
     query = f"SELECT points FROM series JOIN attempt_rows ON id = attempt_id WHERE {_IS_ATTEMPT}"
-    rows = (db.execute(query, identity).fetchone() for identity in attempts[IDENTITY].to_numpy().tolist())
-    return [_series_frame(row[0]) if row else None for row in rows]
+    identities = zip(*(history[name].to_numpy()[rows].tolist() for name in IDENTITY), strict=True)
+    found = (db.execute(query, identity).fetchone() for identity in identities)
+    return [_unpacked(row[0]) if row else None for row in found]
 
 
-def save_costs(db: Database, attempts: pd.DataFrame) -> None:
-    """Stores the cost_usd and cost_basis of these rows of a history frame."""
-    values = attempts[["cost_usd", "cost_basis", *IDENTITY]].to_numpy().tolist()
+def save_costs(db: Database, stored: pd.DataFrame, priced: pd.DataFrame) -> None:
+    """Stores cost_usd and cost_basis where they differ between two frames of the same attempts."""
+    old, new = stored["cost_usd"].to_numpy(), priced["cost_usd"].to_numpy()
+    changed = (old != new) & ~(np.isnan(old) & np.isnan(new))
+    changed |= stored["cost_basis"].to_numpy() != priced["cost_basis"].to_numpy()
+    if not changed.any():
+        return
+    values = priced.loc[changed, ["cost_usd", "cost_basis", *IDENTITY]].to_numpy().tolist()
     with write(db):
         db.conn.executemany(
             f"UPDATE attempt_rows SET cost_usd = ?, cost_basis = ? WHERE {_IS_ATTEMPT}", values
         )
 
 
-def _series_frame(points: bytes) -> pd.DataFrame:
+def _unpacked(points: bytes) -> Series:
     table = np.frombuffer(points, dtype="<f4").reshape(-1, len(SERIES_COLUMNS))
-    return pd.DataFrame(table.astype(float), columns=list(SERIES_COLUMNS))
+    return dict(zip(SERIES_COLUMNS, table.astype(float).T, strict=True))

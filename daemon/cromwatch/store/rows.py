@@ -1,30 +1,30 @@
 """Flat attempt rows to and from what SQLite holds."""
 
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import msgspec
 
-from cromwatch.frames import COLUMNS
-from cromwatch.model import Disk, InputSize
+from cromwatch.frames import COLUMN_TYPES, COLUMNS
 
 COLUMN_LIST = ", ".join(f"attempt_rows.{name}" for name in COLUMNS)
 
-_INPUTS, _OTHER_DISKS = COLUMNS.index("inputs"), COLUMNS.index("other_disks")
-_decode_inputs = msgspec.json.Decoder(dict[str, InputSize]).decode
-_decode_disks = lru_cache(maxsize=64)(msgspec.json.Decoder(tuple[Disk, ...]).decode)
+# The columns that hold JSON.
+DECODERS: dict[str, Callable[[str], Any]] = {
+    name: msgspec.json.Decoder(COLUMN_TYPES[name]).decode for name in ("inputs", "other_disks")
+}
+_DECODER_AT = {COLUMNS.index(name): decode for name, decode in DECODERS.items()}
 
 
 def to_sql(row: Sequence[Any]) -> list[Any]:
     values = list(row)
-    for index in (_INPUTS, _OTHER_DISKS):
+    for index in _DECODER_AT:
         values[index] = msgspec.json.encode(values[index]).decode()
     return values
 
 
 def from_sql(row: Sequence[Any]) -> list[Any]:
     values = list(row)
-    values[_INPUTS] = _decode_inputs(values[_INPUTS])
-    values[_OTHER_DISKS] = _decode_disks(values[_OTHER_DISKS])
+    for index, decode in _DECODER_AT.items():
+        values[index] = decode(values[index])
     return values

@@ -127,6 +127,7 @@ CREATE TABLE dirty_tasks (
     mark INTEGER PRIMARY KEY AUTOINCREMENT,
     workflow TEXT NOT NULL,
     task TEXT NOT NULL,
+    can_wait INTEGER NOT NULL DEFAULT 0, -- nothing but the date has changed
     UNIQUE (workflow, task) ON CONFLICT REPLACE
 );
 

@@ -4,10 +4,13 @@ CREATE TABLE alerts (
     document TEXT NOT NULL
 );
 
--- One message for one destination. A row leaves only once it has been delivered.
+-- One alert of one message for one destination. Delivery removes the row.
 CREATE TABLE outbox (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     destination TEXT NOT NULL,
-    alerts TEXT NOT NULL,
-    last_error TEXT
+    message INTEGER NOT NULL,
+    subject TEXT NOT NULL,  -- the task and the kind of alert
+    document TEXT NOT NULL,
+    last_error TEXT,
+    rejected_at REAL  -- when it was first set aside, so that later messages could pass
 );
