@@ -1,28 +1,22 @@
-"""What Prometheus sees. Counters count this process; gauges are read from the store at each scrape."""
+"""The metrics that the daemon counts as it works. gauges.py has those that come from the store."""
 
-from collections.abc import Iterator
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    ProcessCollector,
+    disable_created_metrics,
+)
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
-from prometheus_client.core import GaugeMetricFamily, Metric
-from prometheus_client.registry import Collector
-from sqlite_utils import Database
-
-from cromwatch.advice.result import ALERT_WINDOW_DAYS, TaskAdvice, Verdict, window_name
-from cromwatch.alerts.destinations import destinations
 from cromwatch.settings import Settings
-from cromwatch.store import alerts, queue
-from cromwatch.store.advice import all_advice
-from cromwatch.store.database import connect
-from cromwatch.store.dirty import dirty_tasks
-
-_WINDOW = window_name(ALERT_WINDOW_DAYS)
 
 
 class Metrics:
     def __init__(self, settings: Settings) -> None:
+        disable_created_metrics()  # type: ignore[no-untyped-call]
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
-        registry.register(_Stored(settings))
         self.workflows = Counter("cromwatch_workflows_collected", "Workflows stored", registry=registry)
         self.attempts = Counter(
             "cromwatch_attempts_collected",
@@ -78,84 +72,3 @@ class Metrics:
             self.attempts.labels(usage)
         for cause in ("outage", "storage-outage", "internal"):
             self.failures.labels(cause)
-
-
-class _Stored(Collector):
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-
-    def collect(self) -> Iterator[Metric]:
-        with connect(self._settings.data_dir) as db:
-            yield from _queue_gauges(db)
-            yield from self._alert_gauges(db)
-            yield from self._task_gauges([each for each in all_advice(db) if each.windows[_WINDOW].attempts])
-
-    def _alert_gauges(self, db: Database) -> Iterator[Metric]:
-        names = list(destinations(self._settings.alerts))
-        yield GaugeMetricFamily("cromwatch_alert_destinations", "Destinations besides the log", len(names))
-        waiting = GaugeMetricFamily(
-            "cromwatch_outbox_messages",
-            "Messages not yet delivered, by `destination`",
-            labels=["destination"],
-        )
-        for name in names:
-            waiting.add_metric([name], alerts.count_waiting(db, name))
-        yield waiting
-        firing = GaugeMetricFamily(
-            "cromwatch_alert_firing",
-            "1 for each open, unmuted alert: `workflow`, `task`, `kind`",
-            labels=["workflow", "task", "kind"],
-        )
-        loud = [alert for alert in alerts.open_alerts(db) if not alert.muted]
-        for alert in sorted(loud, key=lambda alert: -alert.saving_usd)[: self._settings.http.max_task_series]:
-            firing.add_metric([alert.workflow, alert.task, alert.kind], 1)
-        yield firing
-
-    def _task_gauges(self, tasks: list[TaskAdvice]) -> Iterator[Metric]:
-        verdicts = GaugeMetricFamily(
-            "cromwatch_tasks", "Tasks that ran in 30 days, by `status`", labels=["status"]
-        )
-        for verdict in Verdict:
-            verdicts.add_metric([verdict], sum(each.status is verdict for each in tasks))
-        yield verdicts
-        totals = [each.windows[_WINDOW] for each in tasks]
-        yield GaugeMetricFamily(
-            "cromwatch_cost_usd", "Spend in 30 days", sum(each.cost_usd for each in totals)
-        )
-        yield GaugeMetricFamily(
-            "cromwatch_avoidable_usd", "Avoidable spend in 30 days", sum(each.saving_usd for each in totals)
-        )
-        shown = sorted(tasks, key=lambda each: -each.windows[_WINDOW].saving_usd)
-        shown = shown[: self._settings.http.max_task_series]
-        status = GaugeMetricFamily(
-            "cromwatch_task_status",
-            "1 for each `workflow` and `task`, under its `status`",
-            labels=["workflow", "task", "status"],
-        )
-        avoidable = GaugeMetricFamily(
-            "cromwatch_task_avoidable_usd",
-            "Avoidable spend in 30 days, by `workflow` and `task`",
-            labels=["workflow", "task"],
-        )
-        for each in shown:
-            status.add_metric([*each.key, each.status], 1)
-            avoidable.add_metric(each.key, each.windows[_WINDOW].saving_usd)
-        yield from (status, avoidable)
-        yield GaugeMetricFamily(
-            "cromwatch_tasks_not_exported", "Tasks left out by http.max_task_series", len(tasks) - len(shown)
-        )
-
-
-def _queue_gauges(db: Database) -> Iterator[Metric]:
-    depth = GaugeMetricFamily(
-        "cromwatch_queue_workflows", "Workflow ids in the queue, by `state`", labels=["state"]
-    )
-    for state, number in queue.counts(db).items():
-        depth.add_metric([state], number)
-    yield depth
-    yield GaugeMetricFamily(
-        "cromwatch_queue_oldest_seconds",
-        "How long the oldest ended workflow has waited to be collected",
-        queue.oldest_pending_seconds(db),
-    )
-    yield GaugeMetricFamily("cromwatch_dirty_tasks", "Tasks waiting for a refresh", len(dirty_tasks(db)))

@@ -4,9 +4,9 @@ import difflib
 import os
 import tomllib
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from pydantic import ValidationError, field_validator
+from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
 
@@ -22,7 +22,7 @@ from cromwatch.settings.rabbitmq import RabbitMQSettings
 from cromwatch.settings.report import ReportSettings
 from cromwatch.settings.retention import RetentionSettings
 from cromwatch.settings.scheduler import SchedulerSettings
-from cromwatch.settings.section import Section
+from cromwatch.settings.section import LocalPath, Section
 from cromwatch.settings.simulation import SimulationSettings
 
 ENV_PREFIX = "CROMWATCH_"
@@ -35,10 +35,9 @@ class Settings(BaseSettings):
         env_ignore_empty=True,
         extra="forbid",
         frozen=True,
-        use_attribute_docstrings=True,
     )
 
-    data_dir: Path = Path("cromwatch-data")
+    data_dir: LocalPath = Path("cromwatch-data")
     """Holds cromwatch.db and site/. It must be on a local disk, not NFS or Lustre."""
 
     cromwell: CromwellSettings = CromwellSettings()
@@ -58,10 +57,9 @@ class Settings(BaseSettings):
     def site_dir(self) -> Path:
         return self.data_dir / "site"
 
-    @field_validator("data_dir")
-    @classmethod
-    def _expand_home(cls, path: Path) -> Path:
-        return path.expanduser()
+    def overridden(self, section: str, **values: object) -> Self:
+        """A copy with these keys of one section replaced, as by a command's options."""
+        return self.model_copy(update={section: getattr(self, section).model_copy(update=values)})
 
     @classmethod
     def settings_customise_sources(
@@ -83,7 +81,7 @@ SECTIONS: dict[str, type[Section]] = {
 
 
 def load_settings(path: Path | None = None) -> Settings:
-    _refuse_unknown_sections_in_environment()
+    _refuse_misspelt_variables()
     try:
         return Settings(**(_read_toml(path) if path else {}))
     except ValidationError as error:
@@ -106,12 +104,21 @@ def _read_toml(path: Path) -> dict[str, Any]:
     return values
 
 
-def _refuse_unknown_sections_in_environment() -> None:
-    # Kubernetes injects names such as CROMWATCH_PORT, which never hold a double underscore.
-    for name in os.environ:
-        section, nested, _ = name.removeprefix(ENV_PREFIX).lower().partition("__")
-        if name.startswith(ENV_PREFIX) and nested and section not in SECTIONS:
+def _refuse_misspelt_variables() -> None:
+    """BaseSettings would ignore these. It reports an unknown key in a known section itself."""
+    for name, value in os.environ.items():
+        # Kubernetes injects names such as CROMWATCH_PORT, and CROMWATCH_HTTP_PORT=tcp://... for a service.
+        if not name.startswith(ENV_PREFIX) or value.startswith("tcp://"):
+            continue
+        words = name.removeprefix(ENV_PREFIX).lower()
+        section, nested, _ = words.partition("__")
+        if nested and section not in SECTIONS:
             raise BadUsage(f"bad settings:\n  {name}: unknown section{_hint(section, list(SECTIONS))}")
+        section, _, key = words.partition("_")
+        if section in SECTIONS and key in SECTIONS[section].key_names():
+            meant = f"{ENV_PREFIX}{section}__{key}".upper()
+            if meant not in os.environ:
+                raise BadUsage(f"bad settings:\n  {name}: unknown key (did you mean {meant}?)")
 
 
 def _describe(problem: ErrorDetails) -> str:
@@ -120,7 +127,7 @@ def _describe(problem: ErrorDetails) -> str:
     key = ".".join(location)
     if problem["type"] != "extra_forbidden":
         return f"{key}: {problem['msg'].removeprefix('Value error, ')}"
-    known = [f"{name}.{field}" for name, section in SECTIONS.items() for field in section.model_fields]
+    known = [f"{name}.{field}" for name, section in SECTIONS.items() for field in section.key_names()]
     return f"{key}: unknown key{_hint(key, [*Settings.model_fields, *known])}"
 
 

@@ -1,15 +1,14 @@
-from pathlib import Path
 from urllib.parse import urlsplit
 
-from pydantic import Field, FilePath, SecretStr, field_validator
+from pydantic import Field, SecretStr, field_validator
 
-from cromwatch.settings.section import Section, is_http_address
+from cromwatch.settings.section import ExistingFile, HttpAddress, LocalPath, Section
 
 
 class CromwellSettings(Section):
     """The Cromwell server, and which of its workflows to keep."""
 
-    url: str | None = Field(None, examples=["http://localhost:8000"])
+    url: HttpAddress | None = Field(None, examples=["http://localhost:8000"])
     """Cromwell's address, with its path prefix if a proxy adds one."""
 
     poll_seconds: float = Field(30, ge=0)
@@ -33,7 +32,7 @@ class CromwellSettings(Section):
     token: SecretStr | None = None
     """A bearer token."""
 
-    token_file: Path | None = Field(None, examples=["/run/secrets/cromwell-token"])
+    token_file: LocalPath | None = Field(None, examples=["/run/secrets/cromwell-token"])
     """A file that holds the bearer token. It is read for every request, so it can rotate."""
 
     username: str | None = Field(None, examples=["cromwatch"])
@@ -45,10 +44,10 @@ class CromwellSettings(Section):
     headers: dict[str, SecretStr] = Field({}, examples=[{"X-Team": "genomics"}])
     """Extra headers for every request. Their values are treated as secrets."""
 
-    header_files: dict[str, FilePath] = Field({}, examples=[{"X-Api-Key": "/run/secrets/api-key"}])
+    header_files: dict[str, ExistingFile] = Field({}, examples=[{"X-Api-Key": "/run/secrets/api-key"}])
     """Extra headers whose values are read from files."""
 
-    ca_file: FilePath | None = Field(None, examples=["/etc/ssl/private-ca.pem"])
+    ca_file: ExistingFile | None = Field(None, examples=["/etc/ssl/private-ca.pem"])
     """The certificate of a private authority that signed Cromwell's."""
 
     include_names: tuple[str, ...] = Field((), examples=[["Wgs*"]])
@@ -65,12 +64,8 @@ class CromwellSettings(Section):
 
     @field_validator("url")
     @classmethod
-    def _plain_http_address(cls, url: str | None) -> str | None:
-        if url is None:
-            return None
-        if not is_http_address(url.strip()):
-            raise ValueError("must be an http or https address, such as http://localhost:8000")
-        parts = urlsplit(url.strip())
+    def _holds_no_secret(cls, url: str | None) -> str | None:
+        parts = urlsplit(url or "")
         if "@" in parts.netloc or parts.query or parts.fragment:
             raise ValueError("must hold no credentials or query: use username and password, or token")
-        return url.strip().rstrip("/")
+        return url

@@ -1,8 +1,6 @@
-from pathlib import Path
-
 from pydantic import Field, SecretStr, field_validator
 
-from cromwatch.settings.section import Section, is_http_address
+from cromwatch.settings.section import HttpAddress, LocalPath, Section
 
 
 class FilesSettings(Section):
@@ -14,7 +12,7 @@ class FilesSettings(Section):
     prefix_map: dict[str, str] = Field({}, examples=[{"/cromwell-executions": "/mnt/cromwell"}])
     """Where this machine finds the paths that Cromwell names. Either side may be a bucket."""
 
-    working_dir: Path | None = Field(None, examples=["/srv/cromwell"])
+    working_dir: LocalPath | None = Field(None, examples=["/srv/cromwell"])
     """Cromwell's working folder, for inputs given as relative paths. Without it their size is unknown."""
 
     concurrency: int = Field(128, ge=1, le=1024)
@@ -26,7 +24,7 @@ class FilesSettings(Section):
     gcs_billing_project: str | None = Field(None, pattern=r"^[\w.:-]+$", examples=["my-project"])
     """The project that pays for requests to Google buckets. Requester-pays buckets need it."""
 
-    gcs_endpoint: str | None = Field(None, examples=["https://storage-vpc.p.googleapis.com"])
+    gcs_endpoint: HttpAddress | None = Field(None, examples=["https://storage-vpc.p.googleapis.com"])
     """Another address for Google Cloud Storage."""
 
     gcs_token: SecretStr | None = None
@@ -35,7 +33,7 @@ class FilesSettings(Section):
     s3_requester_pays: bool = False
     """Agree to pay for requests to requester-pays S3 buckets."""
 
-    s3_endpoint: str | None = Field(None, examples=["https://minio.example.org:9000"])
+    s3_endpoint: HttpAddress | None = Field(None, examples=["https://minio.example.org:9000"])
     """Another address for S3, such as MinIO's or Ceph's."""
 
     s3_regions: dict[str, str] = Field({}, examples=[{"reference-genomes": "eu-west-1"}])
@@ -44,17 +42,10 @@ class FilesSettings(Section):
     azure_accounts: tuple[str, ...] = Field((), examples=[["mycromwellstorage"]])
     """Storage accounts that may be read, beside the one that Azure's own variables name."""
 
-    azure_endpoint: str | None = Field(
+    azure_endpoint: HttpAddress | None = Field(
         None, examples=["https://mycromwellstorage.blob.core.chinacloudapi.cn"]
     )
     """Another address for the first account's blob service."""
-
-    @field_validator("gcs_endpoint", "s3_endpoint", "azure_endpoint")
-    @classmethod
-    def _http_address(cls, url: str | None) -> str | None:
-        if url is not None and not is_http_address(url):
-            raise ValueError("must be an http or https address")
-        return url and url.rstrip("/")
 
     @field_validator("prefix_map")
     @classmethod

@@ -44,7 +44,8 @@ class HttpSettings(Section):
 
     def address(self, port: int | None = None) -> str:
         """Where the dashboards are, ending in a slash."""
-        if self.public_url:
-            return self.public_url.rstrip("/") + "/"
+        return self.public_url.rstrip("/") + "/" if self.public_url else self.listening_address(port)
+
+    def listening_address(self, port: int | None = None) -> str:
         host = socket.gethostname() if self.host in ("0.0.0.0", "::") else self.host
         return f"http://{f'[{host}]' if ':' in host else host}:{port or self.port}/"

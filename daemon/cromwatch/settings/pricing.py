@@ -1,11 +1,10 @@
-from pathlib import Path
 from typing import Annotated
 
-from pydantic import Field, field_validator
+from pydantic import Field
 
-from cromwatch.settings.section import Section
+from cromwatch.settings.section import LocalPath, Section
 
-Usd = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Usd = Annotated[float, Field(ge=0)]
 
 
 class BackendRates(Section):
@@ -20,7 +19,7 @@ class BackendRates(Section):
 class PricingSettings(Section):
     """What an hour of a machine costs. A change here reprices all stored history."""
 
-    table: Path | None = Field(None, examples=["/var/lib/cromwatch/prices.json"])
+    table: LocalPath | None = Field(None, examples=["/var/lib/cromwatch/prices.json"])
     """A price table from `cromwatch prices refresh`, in place of the shipped one."""
 
     discount_percent: float = Field(0, ge=0, lt=100)
@@ -52,8 +51,3 @@ class PricingSettings(Section):
 
     backends: dict[str, BackendRates] = Field({}, examples=[{"bigmem": {"memory_gib_hour_usd": 0.008}}])
     """Other rates for some of your own backends, by the name that each has in Cromwell's configuration."""
-
-    @field_validator("table")
-    @classmethod
-    def _expand_home(cls, path: Path | None) -> Path | None:
-        return path and path.expanduser()

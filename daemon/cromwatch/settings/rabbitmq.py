@@ -1,6 +1,6 @@
-from pydantic import Field, FilePath, SecretStr
+from pydantic import Field, SecretStr
 
-from cromwatch.settings.section import Section
+from cromwatch.settings.section import ExistingFile, Section
 
 
 class RabbitMQSettings(Section):
@@ -21,10 +21,10 @@ class RabbitMQSettings(Section):
     max_message_bytes: int = Field(64 * 2**20, ge=1)
     """Larger messages are dead-lettered unread."""
 
-    ca_file: FilePath | None = Field(None, examples=["/etc/ssl/private-ca.pem"])
+    ca_file: ExistingFile | None = Field(None, examples=["/etc/ssl/private-ca.pem"])
     """The certificate of a private authority that signed the broker's."""
 
-    client_certificate_file: FilePath | None = Field(None, examples=["/run/secrets/rabbitmq-client.pem"])
+    client_certificate_file: ExistingFile | None = Field(None, examples=["/run/secrets/rabbitmq-client.pem"])
     """A PEM file with a client certificate and its key, for a broker that asks for one."""
 
     @property

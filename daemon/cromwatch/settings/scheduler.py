@@ -1,9 +1,8 @@
-from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from cromwatch.settings.section import Section
+from cromwatch.settings.section import LocalPath, Section
 
 
 class SchedulerSettings(Section):
@@ -27,7 +26,7 @@ class SchedulerSettings(Section):
     slurm_command_prefix: tuple[str, ...] = Field((), examples=[["ssh", "login1"]])
     """Put in front of sacct and scontrol, where they must run on another machine or in a container."""
 
-    lsf_log_dir: Path | None = Field(None, examples=["/opt/lsf/work/cluster1/logdir"])
+    lsf_log_dir: LocalPath | None = Field(None, examples=["/opt/lsf/work/cluster1/logdir"])
     """The folder that holds lsb.acct. LSF needs it."""
 
     lsf_memory_unit: Literal["auto", "KB", "MB", "GB", "TB"] = "auto"

@@ -1,10 +1,19 @@
 """What every section of the settings shares."""
 
+import os
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, SecretStr, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    FilePath,
+    SecretStr,
+    model_validator,
+)
 
 
 def is_http_address(url: str) -> bool:
@@ -15,14 +24,37 @@ def is_http_address(url: str) -> bool:
         return False
 
 
-class Section(BaseModel):
-    """Refuses unknown keys, and reads any secret `x` from the file that `x_file` names."""
+def _checked_address(url: str) -> str:
+    if not is_http_address(url := url.strip()):
+        raise ValueError("must be an http or https address, such as http://localhost:8000")
+    return url.rstrip("/")
 
-    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+def _expand_home(path: Any) -> Any:
+    # Path.expanduser would raise RuntimeError for a user who does not exist.
+    return os.path.expanduser(path) if isinstance(path, str | Path) else path  # noqa: PTH111
+
+
+HttpAddress = Annotated[str, AfterValidator(_checked_address)]
+LocalPath = Annotated[Path, BeforeValidator(_expand_home)]
+ExistingFile = Annotated[FilePath, BeforeValidator(_expand_home)]
+
+
+class Section(BaseModel):
+    """Refuses unknown keys, and reads any secret `x` from the file that `x_file` names.
+
+    The text under each field becomes its comment in config.example.toml.
+    """
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     @classmethod
     def secret_names(cls) -> list[str]:
         return [name for name, field in cls.model_fields.items() if field.annotation == SecretStr | None]
+
+    @classmethod
+    def key_names(cls) -> set[str]:
+        return {*cls.model_fields, *(f"{name}_file" for name in cls.secret_names())}
 
     @model_validator(mode="before")
     @classmethod
@@ -37,7 +69,7 @@ class Section(BaseModel):
             if values.get(name) is not None:
                 raise ValueError(f"set {name} or {key}, not both")
             # A section that declares the file itself reads it again as the secret rotates.
-            path = Path(str(values[key] if key in cls.model_fields else values.pop(key))).expanduser()
+            path = Path(_expand_home(str(values[key] if key in cls.model_fields else values.pop(key))))
             try:
                 values[name] = path.read_text(encoding="utf-8-sig").strip()
             except (OSError, UnicodeError) as error:
