@@ -10,6 +10,14 @@ _WRAPPED = f"${{job_shell}} {_SCRIPT} --wrap ${{cwd}} ${{job_shell}} ${{script}}
 
 LOCAL_SUBMIT = f'submit = "{_WRAPPED}"'
 
+RUNTIME_ATTRIBUTES = '''runtime-attributes = """
+  Int cpu = 1
+  Float memory_gb = 2.0
+  String? disks
+  String? docker
+  String? docker_user
+"""'''
+
 SCHEDULER_SUBMIT = f'''submit = """
   sbatch -J ${{job_name}} -D ${{cwd}} -o ${{out}} -e ${{err}} \\
     --wrap "{_WRAPPED}"
@@ -65,6 +73,13 @@ def how_to_monitor(platform: Platform) -> str:
         Platform.TES: no_hook,
         Platform.UNKNOWN: f"{cluster}\n{google}",
     }[platform]
+
+
+def how_to_record_requests() -> str:
+    return _steps(
+        "Cromwell records only the attributes that a backend declares. For a Local backend, set:",
+        RUNTIME_ATTRIBUTES,
+    )
 
 
 def _steps(*texts: str) -> str:

@@ -66,7 +66,12 @@ def filesystem_of(path: Path, mount_table: str) -> str | None:
     return next((mounts[folder] for folder in (path, *path.parents) if folder in mounts), None)
 
 
-def refuse_network_filesystem(data_dir: Path) -> None:
+def refuse_unsafe(data_dir: Path) -> None:
+    _refuse_network_filesystem(data_dir)
+    _refuse_emptied_database(data_dir)
+
+
+def _refuse_network_filesystem(data_dir: Path) -> None:
     mount_table = MOUNT_TABLE.read_text(errors="replace") if MOUNT_TABLE.exists() else ""
     if (kind := filesystem_of(data_dir.resolve(), mount_table)) in NETWORK_FILESYSTEMS:
         raise BadUsage(
@@ -75,7 +80,7 @@ def refuse_network_filesystem(data_dir: Path) -> None:
         )
 
 
-def refuse_emptied_database(data_dir: Path) -> None:
+def _refuse_emptied_database(data_dir: Path) -> None:
     """SQLite takes an empty file for a new database."""
     database = data_dir / DATABASE_NAME
     with suppress(OSError):
@@ -84,8 +89,7 @@ def refuse_emptied_database(data_dir: Path) -> None:
 
 
 def _prepare(data_dir: Path) -> None:
-    refuse_network_filesystem(data_dir)
-    refuse_emptied_database(data_dir)
+    refuse_unsafe(data_dir)
     try:
         data_dir.mkdir(mode=0o750, parents=True, exist_ok=True)
     except OSError as error:

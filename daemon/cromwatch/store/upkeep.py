@@ -1,4 +1,4 @@
-"""Pruning and backing up."""
+"""Pruning, checking and backing up."""
 
 import sqlite3
 import tempfile
@@ -35,6 +35,12 @@ def prune(db: Database, settings: RetentionSettings, now: float) -> tuple[int, i
             break
         series += deleted
     return len(expired), series
+
+
+def refuse_damaged(db: Database) -> None:
+    """Reads the whole file."""
+    if db.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
+        raise StoreError(f"{DATABASE_NAME} is damaged: move it away and restore a backup")
 
 
 def back_up(db: Database, target: Path) -> None:
