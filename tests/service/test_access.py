@@ -1,4 +1,5 @@
 import http.client
+import json
 
 import httpx
 import pytest
@@ -64,6 +65,21 @@ def test_nothing_outside_the_site_is_served(served, path):
 )
 def test_loopback_refuses_a_foreign_host(served, host, status):
     assert raw_status(served, "GET", "/", Host=host) == status
+
+
+def test_the_api_and_the_command_agree_on_tasks_and_windows(served):
+    def ask(window):
+        return served.get("/api/tasks", params={"window": window}, auth=("", TOKEN))
+
+    (row,) = json.loads(served.run("tasks", "--json", "--window", "ALL").stdout)
+    assert ask("ALL").json() == [row]
+    assert ask("3d").status_code == 400
+    assert ask("3d").text in served.run("tasks", "--window", "3d", code=2).stderr
+
+
+def test_a_port_in_use_is_named(served, tmp_path):
+    second = Install(tmp_path, served.env | {"CROMWATCH_DATA_DIR": str(tmp_path)}, http__port=served.port)
+    assert f"127.0.0.1:{served.port}: Address already in use. Set" in second.run("run", code=1).stderr
 
 
 def test_an_oversized_callback_is_refused_unread(served):

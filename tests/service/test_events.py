@@ -116,11 +116,12 @@ def test_a_refused_login_is_explained_without_the_password(install, rabbitmq, ch
 @pytest.mark.service
 def test_the_relay_forwards_only_id_and_state_and_answers_503_without_a_broker(tmp_path, rabbitmq):
     body = {"workflowId": ID, "state": "Failed", "outputs": {"sample": "private"}}
-    relay = Install(tmp_path, **(settings := rabbitmq.settings()))
+    relay = Install(tmp_path, **(settings := rabbitmq.settings()), http__public_url="https://example.org")
     with relay.started("relay"):
         connected(relay)
         assert httpx.post(f"{relay.url}/callback", json=body).status_code == 200
         assert httpx.post(f"{relay.url}/callback", json={}).status_code == 400
+    assert f'"callback_url": "{relay.url}/callback"' in relay.log
     ((_, forwarded),) = rabbitmq.take_all(settings["rabbitmq__queue"])
     assert json.loads(forwarded) == {"workflowId": ID, "state": "Failed"}
     relay.set(rabbitmq__url=f"amqp://127.0.0.1:{free_port()}")

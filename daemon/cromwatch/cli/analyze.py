@@ -44,12 +44,12 @@ def command(
         raise BadInput(f"found no .tsv report in {folder}: `cromwatch collect ID` writes them")
     if output.exists() and any(output.samefile(path) for path in found if path.exists()):
         raise click.BadParameter("that is one of the reports", param_hint="--output")
-    llm = {
-        "model": None if no_llm else settings.llm.model,
-        "batch_size": llm_batch_size or settings.llm.batch_size,
-    }
-    with analysis(settings.model_copy(update={"llm": settings.llm.model_copy(update=llm)})) as work:
-        for each in list(work.read(with_progress(found, "Reading"), workflow_name)):
+    if no_llm:
+        settings = settings.overridden("llm", model=None)
+    if llm_batch_size:
+        settings = settings.overridden("llm", batch_size=llm_batch_size)
+    with analysis(settings) as work:
+        for each in work.read(with_progress(found, "Reading"), workflow_name):
             if each.problem:
                 click.echo(f"Skipped {click.format_filename(each.path)}: {each.problem}", err=True)
         advice = work.write(output, llm_debug)

@@ -20,8 +20,7 @@ def command(settings: Settings, workflow_ids: tuple[str, ...], concurrency: int 
     """Write <id>.tsv in the current folder for each workflow, in Pumbaa's format. Nothing is stored."""
     ids = list(dict.fromkeys(workflow_ids))
     if concurrency:
-        files = settings.files.model_copy(update={"concurrency": concurrency})
-        settings = settings.model_copy(update={"files": files})
+        settings = settings.overridden("files", concurrency=concurrency)
     results = list(with_progress(export_reports(settings, ids, Path()), "Collecting", len(ids)))
     for each in results:
         if each.path:

@@ -26,4 +26,5 @@ def command(settings: Settings, as_json: bool) -> None:
             click.echo(result + indent(f"{check.subject}: {check.message}", " " * 8).lstrip())
     if as_json:
         print_json([check._asdict() for check in checks])
-    raise click.exceptions.Exit(1 if any(check.result == "failed" for check in checks) else 0)
+    if any(check.result == "failed" for check in checks):
+        raise SystemExit(1)

@@ -4,14 +4,9 @@ from pathlib import Path
 import click
 
 from cromwatch.cli.common import with_progress, with_settings
-from cromwatch.collect import Collector
 from cromwatch.errors import BadInput
-from cromwatch.files import Files
-from cromwatch.service.importing import find_files, import_files
-from cromwatch.service.refresh import refresh_unless_daemon
-from cromwatch.service.saving import Saver
+from cromwatch.service.importing import Imported, find_files, import_into_history
 from cromwatch.settings import Settings
-from cromwatch.store.folder import open_store
 from cromwatch.store.workflows import Saved
 from cromwatch.tsv import DEFAULT_WORKFLOW
 
@@ -36,18 +31,18 @@ def command(settings: Settings, paths: tuple[Path, ...], no_files: bool, workflo
     """Store saved metadata JSON or TSV reports, from files or folders. Importing twice changes nothing."""
     if not (found := find_files(paths, (".json", ".tsv"))):
         raise BadInput("found no .json or .tsv file to import")
-    saver = Saver(settings)
-    with open_store(settings.data_dir, create=True) as db, Files(settings.files) as files:
-        collector = Collector(None if no_files else files)
-        results = list(import_files(db, saver, collector, with_progress(found, "Importing"), workflow_name))
-        for each in results:
-            if each.problem:
-                click.echo(f"Error: {click.format_filename(each.path)}: {each.problem}", err=True)
-        attempts = sum(each.attempts for each in results if each.saved is Saved.STORED)
-        for saved, count in Counter(each.saved for each in results).items():
-            detail = f", with {attempts} attempts" if saved is Saved.STORED else ""
-            click.echo(f"{count} of {len(results)} files: {saved or 'refused'}{detail}")
-        if any(each.saved for each in results):
-            refresh_unless_daemon(settings, db)
+    if no_files:
+        settings = settings.overridden("files", enabled=False)
+    results = import_into_history(settings, with_progress(found, "Importing"), workflow_name, _print_results)
     if any(each.problem for each in results):
         raise SystemExit(1)
+
+
+def _print_results(results: list[Imported]) -> None:
+    for each in results:
+        if each.problem:
+            click.echo(f"Error: {click.format_filename(each.path)}: {each.problem}", err=True)
+    attempts = sum(each.attempts for each in results if each.saved is Saved.STORED)
+    for saved, count in Counter(each.saved for each in results).items():
+        detail = f", with {attempts} attempts" if saved is Saved.STORED else ""
+        click.echo(f"{count} of {len(results)} files: {saved or 'refused'}{detail}")

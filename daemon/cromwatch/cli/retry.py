@@ -1,9 +1,8 @@
 import click
 
 from cromwatch.cli.common import WorkflowId, with_settings
+from cromwatch.service.backlog import retry
 from cromwatch.settings import Settings
-from cromwatch.store import queue
-from cromwatch.store.folder import open_store
 
 
 @click.command()
@@ -14,7 +13,5 @@ def command(settings: Settings, workflow_ids: tuple[str, ...]) -> None:
 
     Collecting again fills in what was missing, and never blanks a measurement.
     """
-    with open_store(settings.data_dir) as db:
-        chosen = set(workflow_ids) or {entry.id for entry in queue.troubled(db)}
-        queue.requeue(db, chosen)
-    click.echo(f"Queued {len(chosen)} for the daemon." if chosen else "Nothing has failed.")
+    queued = retry(settings, workflow_ids)
+    click.echo(f"Queued {queued} for the daemon." if queued else "Nothing has failed.")

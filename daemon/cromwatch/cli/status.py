@@ -3,9 +3,9 @@ import time
 import click
 
 from cromwatch.cli.common import json_option, print_json, with_settings
+from cromwatch.service.backlog import read_backlog
 from cromwatch.settings import Settings
-from cromwatch.store import alerts, queue
-from cromwatch.store.folder import open_store
+from cromwatch.store.queue import State
 
 SHOWN = 50
 
@@ -15,26 +15,22 @@ SHOWN = 50
 @with_settings
 def command(settings: Settings, as_json: bool) -> None:
     """Show the queue, why any workflow failed or is waiting, and alerts that are not yet delivered."""
-    with open_store(settings.data_dir) as db:
-        counts, troubled, undelivered = queue.counts(db), queue.troubled(db), alerts.undelivered(db)
+    counts, troubled, undelivered = read_backlog(settings)
     if as_json:
         problems = [
             {key: getattr(each, key) for key in ("id", "state", "tries", "reason")} for each in troubled
         ]
-        outbox = [dict(zip(("destination", "messages", "reason"), row, strict=True)) for row in undelivered]
+        outbox = [each._asdict() for each in undelivered]
         print_json({"queue": counts, "problems": problems, "undelivered_alerts": outbox})
         return
     click.echo("Workflows: " + ", ".join(f"{number} {state}" for state, number in counts.items()))
     for entry in troubled[:SHOWN]:
-        state = (
-            "failed"
-            if entry.state == queue.State.FAILED
-            else f"next try in {max(0, entry.due_at - time.time()):.0f} s"
-        )
+        wait = max(0, entry.due_at - time.time())
+        state = "failed" if entry.state == State.FAILED else f"next try in {wait:.0f} s"
         click.echo(f"  {entry.id}  {state}: {entry.reason}")
     if len(troubled) > SHOWN:
         click.echo(f"  and {len(troubled) - SHOWN} more: see --json")
-    if counts[queue.State.FAILED]:
+    if counts[State.FAILED]:
         click.echo("Once the cause is mended, `cromwatch retry` queues the failed ones again.")
     for destination, messages, reason in undelivered:
         click.echo(

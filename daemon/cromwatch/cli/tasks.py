@@ -4,15 +4,11 @@ from typing import Any
 
 import click
 
-from cromwatch.advice.result import ALERT_WINDOW_DAYS, kept_windows, published, window_name
 from cromwatch.cli.common import json_option, print_json, with_settings
-from cromwatch.errors import BadUsage
 from cromwatch.pricing.pricer import NO_DURATION
 from cromwatch.report.units import UNKNOWN, dollars
-from cromwatch.service.refresh import refresh_unless_daemon
+from cromwatch.service.tasks import DEFAULT_WINDOW, fresh_listing
 from cromwatch.settings import Settings
-from cromwatch.store.advice import all_advice
-from cromwatch.store.folder import open_store
 
 WIDTH = 110
 BEFORE_PASTING = (
@@ -24,7 +20,7 @@ BEFORE_PASTING = (
 @click.command()
 @click.option(
     "--window",
-    default=window_name(ALERT_WINDOW_DAYS),
+    default=DEFAULT_WINDOW,
     show_default=True,
     help="The period for cost and saving: 30d, all, or one of report.windows_days, such as 7d.",
 )
@@ -32,17 +28,8 @@ BEFORE_PASTING = (
 @with_settings
 def command(settings: Settings, window: str, as_json: bool) -> None:
     """Print each task's verdict and advice, largest saving first."""
-    known = kept_windows(settings.report.windows_days)
-    window = window.lower()
-    if window not in known:
-        raise BadUsage(f"--window must be one of {', '.join(known)}; report.windows_days adds others")
-    with open_store(settings.data_dir) as db:
-        refresh_unless_daemon(settings, db)
-        advice = all_advice(db)
-    if any(window not in each.windows for each in advice):
-        raise BadUsage(f"the running daemon keeps no {window} window: restart it with these settings")
-    rows = published(advice, window)
-    if older := len(advice) - len(rows):
+    rows, older = fresh_listing(settings, window)
+    if older:
         click.echo(f"Tasks with no run in the last {window}: {older}. --window all shows them.", err=True)
     if as_json:
         print_json(rows)
@@ -53,7 +40,7 @@ def command(settings: Settings, window: str, as_json: bool) -> None:
         for line in lines:
             # Names and images come from metadata, and must not drive the terminal.
             click.echo("".join(character if character.isprintable() else "?" for character in line))
-    elif not advice:
+    elif not older:
         click.echo("No workflow has been stored yet.", err=True)
 
 

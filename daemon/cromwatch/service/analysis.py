@@ -28,8 +28,8 @@ class Analysis:
     settings: Settings
     db: Database
 
-    def read(self, paths: Iterable[Path], workflow_name: str) -> Iterator[Imported]:
-        return import_files(self.db, Saver(self.settings), Collector(None), paths, workflow_name)
+    def read(self, paths: Iterable[Path], workflow_name: str) -> list[Imported]:
+        return list(import_files(self.db, Saver(self.settings), Collector(None), paths, workflow_name))
 
     def write(self, output: Path, llm_debug_file: Path | None) -> list[TaskAdvice]:
         now, refresher = time.time(), Refresher(self.settings)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from cromwatch.demo import replaying
 from cromwatch.errors import BadUsage
+from cromwatch.report.addresses import OVERVIEW_PAGE
 from cromwatch.service.forever import run_forever
 from cromwatch.service.once import run_once
 from cromwatch.settings import SECTIONS, Settings
@@ -34,6 +35,6 @@ def run_demo(settings: Settings, *, once: bool, announce: Callable[[str], None])
         )
         if once:
             run_once(settings)
-            announce((settings.site_dir / "index.html").absolute().as_uri())
+            announce((settings.site_dir / OVERVIEW_PAGE).absolute().as_uri())
         else:
             run_forever(settings, announce)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -47,6 +48,8 @@ def _export(client: Client, collector: Collector, folder: Path, workflow_id: str
             file.writelines(report_lines(workflow))
         unfinished.replace(path)
     except OSError as error:
+        with suppress(OSError):
+            unfinished.unlink()
         return Exported(workflow_id, problem=f"cannot write {path}: {error.strerror}")
     return Exported(
         workflow_id,

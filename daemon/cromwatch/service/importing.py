@@ -3,7 +3,7 @@
 import filecmp
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,14 +12,18 @@ from sqlite_utils import Database
 from cromwatch.collect import Collector
 from cromwatch.cromwell.metadata import MAX_DOCUMENT_BYTES
 from cromwatch.errors import BadInput
+from cromwatch.files import Files
 from cromwatch.model import MIB, Workflow
+from cromwatch.service.refresh import refresh_unless_daemon
 from cromwatch.service.saving import Saver
+from cromwatch.settings import Settings
+from cromwatch.store.folder import open_store
 from cromwatch.store.workflows import Saved
 from cromwatch.tsv import MAX_REPORT_BYTES, read_report
 
 # What a spreadsheet may have called a report. Other files with these endings are not ours.
 _RESAVED_REPORT = re.compile(r"[0-9a-f-]{36}\.(csv|txt)", re.IGNORECASE)
-_HIDDEN = (".", "~$")
+_HIDDEN = (".", "~$")  # the second is Excel's lock file
 
 
 class Imported(NamedTuple):
@@ -35,6 +39,19 @@ def find_files(paths: Iterable[Path], suffixes: tuple[str, ...]) -> list[Path]:
     for path in paths:
         found += sorted(_in_folder(path, suffixes)) if path.is_dir() else [path]
     return list(dict.fromkeys(found))
+
+
+def import_into_history(
+    settings: Settings, paths: Iterable[Path], workflow_name: str, report: Callable[[list[Imported]], None]
+) -> list[Imported]:
+    """`report` hears the results before the dashboards are refreshed, which can take long or fail."""
+    saver = Saver(settings)
+    with open_store(settings.data_dir, create=True) as db, Files(settings.files) as files:
+        results = list(import_files(db, saver, Collector(files), paths, workflow_name))
+        report(results)
+        if any(each.saved for each in results):
+            refresh_unless_daemon(settings, db)
+    return results
 
 
 def import_files(
@@ -70,9 +87,8 @@ def _in_folder(folder: Path, suffixes: tuple[str, ...]) -> Iterator[Path]:
     for parent, folders, names in os.walk(folder, onerror=errors.append):
         folders[:] = [name for name in folders if not name.startswith(_HIDDEN)]
         for name in names:
-            if (name.lower().endswith(suffixes) or _RESAVED_REPORT.fullmatch(name)) and not name.startswith(
-                _HIDDEN
-            ):
+            is_ours = name.lower().endswith(suffixes) or _RESAVED_REPORT.fullmatch(name)
+            if is_ours and not name.startswith(_HIDDEN):
                 yield Path(parent, name)
     yield from (Path(error.filename) for error in errors)
 

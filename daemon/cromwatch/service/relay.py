@@ -9,8 +9,9 @@ from flask import Response, jsonify
 
 from cromwatch.broker import TIMEOUT_SECONDS, Broker, BrokerOutage
 from cromwatch.events import Event, encode_event
+from cromwatch.service.callback import callback_app
 from cromwatch.service.lifecycle import notify_systemd, stop_on_signals
-from cromwatch.service.server import callback_app, serving
+from cromwatch.service.server import serving
 from cromwatch.settings import Settings
 
 CHECK_SECONDS = 2
@@ -19,6 +20,8 @@ log = structlog.get_logger()
 
 
 class _SharedBroker:
+    """One connection, which the server's threads take turns on."""
+
     def __init__(self, broker: Broker) -> None:
         self.outage: str | None = "not connected yet"
         self._broker = broker
@@ -66,7 +69,7 @@ def run_relay(settings: Settings) -> None:
     stopping = threading.Event()
     stop_on_signals(stopping)
     with serving(app, settings.http) as port:
-        log.info("relaying", callback_url=settings.http.address(port) + "callback")
+        log.info("relaying", callback_url=settings.http.listening_address(port) + "callback")
         notify_systemd("READY=1")
         while not stopping.is_set():
             with suppress(BrokerOutage):

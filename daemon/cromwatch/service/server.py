@@ -1,52 +1,20 @@
-"""The HTTP server, and the callback route that the daemon and the relay share."""
+"""The HTTP server."""
 
+import os
 import socket
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
-import structlog
-from flask import Flask, Response, jsonify, request
+from flask import Flask
 from waitress.server import create_server
-from werkzeug.exceptions import HTTPException
 
-from cromwatch.errors import BadInput, CromwatchError
-from cromwatch.events import Event, parse_event
+from cromwatch.errors import CromwatchError
 from cromwatch.model import MIB
 from cromwatch.settings.http import HttpSettings
 
 MAX_BODY_BYTES = 64 * MIB
 THREADS = 8
-
-log = structlog.get_logger()
-
-
-def callback_app(accept: Callable[[Event], None], count: Callable[[str], None]) -> Flask:
-    """`accept` raises CromwatchError to have Cromwell send the callback again later."""
-    app = Flask("cromwatch", static_folder=None)
-    # Bodies wait on disk; only one at a time is in memory.
-    reading = threading.Lock()
-
-    @app.post("/callback")
-    def callback() -> tuple[Response, int]:
-        try:
-            with reading:
-                event = parse_event(request.get_data(cache=False))
-            accept(event)
-        except CromwatchError as error:
-            is_bad = isinstance(error, BadInput)
-            count("refused" if is_bad else "deferred")
-            log.warning("callback not accepted", reason=str(error))
-            return jsonify(error=str(error) if is_bad else "cannot take it now"), 400 if is_bad else 503
-        count("queued")
-        return jsonify(workflowId=event.workflow_id), 200
-
-    @app.errorhandler(HTTPException)
-    def refuse(error: HTTPException) -> Response:
-        headers = [header for header in error.get_headers() if header[0] != "Content-Type"]
-        return Response(f"{error.description}\n", error.code, headers, mimetype="text/plain")
-
-    return app
 
 
 @contextmanager
@@ -56,8 +24,10 @@ def serving(app: Flask, settings: HttpSettings) -> Iterator[int]:
     try:
         listener = socket.create_server((settings.host, settings.port), family=family)
     except OSError as error:
+        # create_server's own message repeats the address.
+        reason = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such host"
         raise CromwatchError(
-            f"cannot listen on {settings.host}:{settings.port}: {error.strerror}. Set http.host or http.port"
+            f"cannot listen on {settings.host}:{settings.port}: {reason}. Set http.host or http.port"
         ) from None
     server = create_server(
         app,

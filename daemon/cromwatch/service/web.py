@@ -9,21 +9,23 @@ from flask import Flask, Response, abort, jsonify, request, send_from_directory
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from werkzeug.datastructures import WWWAuthenticate
 
-from cromwatch.advice.result import ALERT_WINDOW_DAYS, kept_windows, published, window_name
 from cromwatch.errors import BadUsage
 from cromwatch.events import Event
 from cromwatch.report import CONTENT_SECURITY_POLICY
 from cromwatch.report.addresses import OVERVIEW_PAGE
+from cromwatch.service.callback import callback_app
+from cromwatch.service.gauges import StoredGauges
 from cromwatch.service.health import Health
 from cromwatch.service.metrics import Metrics
-from cromwatch.service.server import callback_app
+from cromwatch.service.tasks import DEFAULT_WINDOW, known_window, stored_listing
 from cromwatch.settings import Settings
 from cromwatch.settings.http import HttpSettings
 from cromwatch.store import queue
-from cromwatch.store.advice import all_advice
 from cromwatch.store.database import connect
 
 OPEN_ENDPOINTS = ("healthz", "readyz", "callback")
+# Leaves out dot files, which are half written, and names that the filesystem would refuse.
+_SITE_PATH = re.compile(r"\w[\w.-]{0,200}(/\w[\w.-]{0,200}){0,4}", re.ASCII)
 
 
 def require_protection(settings: HttpSettings) -> None:
@@ -36,6 +38,7 @@ def require_protection(settings: HttpSettings) -> None:
 
 def daemon_app(settings: Settings, metrics: Metrics, health: Health, on_queued: Callable[[], None]) -> Flask:
     site = settings.site_dir.resolve()
+    metrics.registry.register(StoredGauges(settings))
 
     def accept(event: Event) -> None:
         with connect(settings.data_dir) as db:
@@ -63,18 +66,17 @@ def daemon_app(settings: Settings, metrics: Metrics, health: Health, on_queued: 
 
     @app.get("/api/tasks")
     def tasks() -> Response:
-        window = request.args.get("window", window_name(ALERT_WINDOW_DAYS))
-        windows = kept_windows(settings.report.windows_days)
-        if window not in windows:
-            abort(400, f"window must be one of {', '.join(windows)}")
-        with connect(settings.data_dir) as db:
-            return jsonify(published([each for each in all_advice(db) if window in each.windows], window))
+        try:
+            window = known_window(settings, request.args.get("window", DEFAULT_WINDOW))
+            with connect(settings.data_dir) as db:
+                return jsonify(stored_listing(db, window).rows)
+        except BadUsage as error:
+            abort(400, str(error))
 
     @app.get("/")
     @app.get("/<path:name>")
     def page(name: str = OVERVIEW_PAGE) -> Response:
-        is_plain = re.fullmatch(r"(?a)\w[\w.-]{0,200}(/\w[\w.-]{0,200}){0,4}", name)
-        if not is_plain or not (site / name).resolve().is_relative_to(site):
+        if not _SITE_PATH.fullmatch(name) or not (site / name).resolve().is_relative_to(site):
             abort(404)
         if name == OVERVIEW_PAGE and not (site / name).exists():
             return Response(
