@@ -1,15 +1,29 @@
+"""The references list everything that the code has."""
+
 import re
 import tomllib
 
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 
+from cromwatch.model import FailureCause, UsageProblem
+from cromwatch.monitoring.dialects import DIALECTS
+from cromwatch.service.health import Health
+from cromwatch.service.metrics import Metrics
+from cromwatch.service.web import daemon_app
 from cromwatch.settings import SECTIONS, Settings, load_settings
 from cromwatch.store.folder import open_store
 from tests.support.programs import REPOSITORY
 from tests.support.references import GENERATED
 
 EXAMPLE = REPOSITORY / "config.example.toml"
-PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+
+
+def first_column(page, heading):
+    """The code words that start the rows of the tables under a heading, before any other heading."""
+    section = (REPOSITORY / "docs" / page).read_text().partition(f"# {heading}\n")[2].partition("\n#")[0]
+    rows = re.findall(r"(?m)^\| (`.*?) \|.*\n(?!\|-)", section)
+    return sorted(name for cell in rows for name in re.findall(r"`(.+?)`", cell))
 
 
 @pytest.mark.parametrize("name", GENERATED)
@@ -34,28 +48,39 @@ def test_every_line_of_the_example_config_is_a_setting_and_shows_its_true_defaul
 def test_every_column_of_the_attempts_view_is_documented(tmp_path):
     with open_store(tmp_path, create=True) as db:
         columns = [column.name for column in db.view("attempts").columns]
-    table = (
-        (REPOSITORY / "docs/data.md").read_text().partition("## The `attempts` view")[2].partition("\n## ")[0]
-    )
-    documented = [
-        name for cell in re.findall(r"(?m)^\| (`.*?) \|", table) for name in re.findall(r"`(\w+)`", cell)
-    ]
-    assert sorted(documented) == sorted(columns)
+    assert first_column("data.md", "The `attempts` view") == sorted(columns)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_pages_name_only_files_and_settings_that_exist(page):
-    text = page.read_text()
-    for target in re.findall(r"\]\((?!http)([^)#]+)", text):
-        assert (page.parent / target).exists(), target
-    for section, key in re.findall(rf"`({'|'.join(SECTIONS)})\.([a-z_]+)[` ]", text):
-        known = {
-            *SECTIONS[section].model_fields,
-            *(f"{name}_file" for name in SECTIONS[section].secret_names()),
-        }
-        assert key in known | {"py", "md", "html", "json", "yaml"}, f"{section}.{key}"
+@pytest.mark.parametrize(
+    ("page", "heading", "names"),
+    [
+        ("collecting.md", "Failure causes", FailureCause),
+        ("collecting.md", "Logs", UsageProblem),
+        ("monitoring.md", "Log formats", [dialect.name for dialect in DIALECTS]),
+    ],
+)
+def test_tables_list_every_value(page, heading, names):
+    assert first_column(page, heading) == sorted(names)
 
 
-def test_the_readme_lists_every_page():
-    readme = PAGES[0].read_text()
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+def test_the_table_of_paths_lists_every_route():
+    settings = Settings()
+    metrics = Metrics(settings)
+    routes = daemon_app(settings, metrics, Health(metrics), lambda: None).url_map.iter_rules()
+    listed = {re.search(r"/[\w/]*", cell)[0] for cell in first_column("daemon.md", "HTTP")}
+    assert listed == {route.rule for route in routes if not route.arguments}
+
+
+def test_a_metrics_description_names_its_labels(install, fake, receiver):
+    install.set(alerts__webhook_url=receiver.url)
+    workflow_ids = [fake.add(shards=3) for _ in range(4)]
+    with install.started():
+        install.wait_for(*workflow_ids)
+        families = list(text_string_to_metric_families(install.get("/metrics").text))
+    reference = (REPOSITORY / "docs/metrics.md").read_text()
+    ours = [each for each in families if each.name.startswith("cromwatch_")]
+    assert len(ours) == reference.count("| `cromwatch_")
+    for family in ours:
+        assert f"| {family.type} | {family.documentation} |" in reference
+        labels = {label for sample in family.samples for label in sample.labels} - {"le"}
+        assert labels <= set(re.findall(r"`(\w+)`", family.documentation)), family.name

@@ -1,12 +1,10 @@
-"""Records the demo again: `python -m cromwatch.demo.record`, with conda-forge's `cromwell` on the PATH.
-
-It takes about half an hour, 8 GiB of memory and 10 GiB in the temporary folder.
-"""
+"""Records the demo again. docs/monitoring.md gives the command, and what it needs."""
 
 import io
 import json
 import os
 import random
+import shutil
 import signal
 import socket
 import subprocess
@@ -125,12 +123,19 @@ def _cromwell(folder: Path) -> Iterator[httpx.Client]:
                 with suppress(httpx.ConnectError):
                     server.get("/engine/v1/version")
                     break
+                if process.poll() is not None:
+                    raise SystemExit(
+                        f"Cromwell did not start:\n{(folder / 'cromwell.log').read_text()[-3000:]}"
+                    )
                 time.sleep(1)
             yield server
         finally:
-            os.killpg(process.pid, signal.SIGTERM)
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGTERM)
 
 
 if __name__ == "__main__":
+    if not shutil.which("cromwell"):
+        raise SystemExit("conda-forge's `cromwell` must be on the PATH: `make services` installs it")
     with tempfile.TemporaryDirectory() as temporary:
         record(Path(temporary).resolve())
