@@ -2,30 +2,33 @@ import email
 import email.policy
 import json
 import ssl
+import subprocess
+import sys
+import time
+from pathlib import Path
 
 import pytest
 import trustme
 from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import AuthResult
-from msgspec.structs import replace
 
-from cromwatch.alerts.courier import Courier, trial_alert
-from cromwatch.alerts.destinations import mail, slack
-from cromwatch.alerts.destinations.common import Undelivered
+from cromwatch.alerts.courier import Courier
+from cromwatch.alerts.destinations import DESTINATIONS, mail, slack
+from cromwatch.alerts.destinations.common import Rejected, Undelivered
+from cromwatch.alerts.evaluate import evaluate_alerts
+from cromwatch.model import DAY
 from cromwatch.settings import Settings
 from cromwatch.settings.alerts import AlertsSettings
 from cromwatch.store.alerts import save_alerts
 from cromwatch.store.folder import open_store
+from tests.alerts.made_up import START, advice, alert
 from tests.support.fakes import Receiver, in_background
 from tests.support.programs import free_port, wait_until
 from tests.support.prometheus import alertmanager, firing
 
-HOSTILE = replace(
-    trial_alert(Settings()),
-    kind="over-provisioned",
+HOSTILE = alert(
     task="<!channel>\r\nBcc: x@example.org =?utf-8?q?=0ABcc:_y@example.org?=",
     summary="<!here> & more",
-    runtime_block='runtime { memory: "4 GiB" }',
     labels={"cost-centre": "7", "severity": "page", "1st": "a"},
 )
 
@@ -70,6 +73,26 @@ def test_the_test_alert_reports_each_destination(install, receiver):
     assert [alert["kind"] for alert in receiver.alerts] == ["test"]
 
 
+@pytest.mark.parametrize(
+    "name", [name for name, each in DESTINATIONS.items() if each.setting.endswith("_url")]
+)
+def test_each_destination_posts_its_payload(name, receiver, monkeypatch):
+    monkeypatch.setattr(time, "time", lambda: START + DAY)
+    destination = DESTINATIONS[name]
+    settings = AlertsSettings(**{destination.setting: receiver.url})
+    destination.send(settings, [alert(), alert("Sort", status="resolved", runtime_block=None)])
+    assert receiver.bodies == [json.loads((Path(__file__).parent / f"payloads/{name}.json").read_text())]
+    assert destination.address(settings) == ("127.0.0.1", receiver.server_port)
+
+
+def test_nothing_heavy_is_loaded_before_it_is_needed():
+    code = (
+        "import sys, cromwatch.alerts.courier, cromwatch.alerts.evaluate, cromwatch.commentary;"
+        "print(*sys.modules.keys() & {'openai', 'smtplib', 'WDL'})"
+    )
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout.split() == []
+
+
 def test_names_stay_text_in_slack(receiver):
     slack.send(AlertsSettings(slack_url=receiver.url), [HOSTILE])
     sent = json.dumps(receiver.bodies)
@@ -84,6 +107,8 @@ def test_email_over_starttls_with_a_login(tmp_path):
 
     class Inbox:
         async def handle_DATA(self, server, session, envelope):
+            if b"spam" in envelope.content:
+                return "554 Looks like spam"
             inbox.append(envelope)
             return "250 OK"
 
@@ -100,8 +125,11 @@ def test_email_over_starttls_with_a_login(tmp_path):
     server.start()
     try:
         for change, words in (({"ca_file": None}, "CERTIFICATE_VERIFY"), ({"smtp_password": "bad"}, "535")):
-            with pytest.raises(Undelivered, match=words):
+            with pytest.raises(Undelivered, match=words) as outage:
                 mail.send(AlertsSettings(**values | change), [HOSTILE])
+            assert outage.type is Undelivered
+        with pytest.raises(Rejected, match="554"):
+            mail.send(AlertsSettings(**values), [alert("spam")])
         for _ in range(2):
             mail.send(AlertsSettings(**values), [HOSTILE])
     finally:
@@ -113,7 +141,7 @@ def test_email_over_starttls_with_a_login(tmp_path):
 
 
 @pytest.mark.service
-def test_alertmanager_hears_again_after_it_restarts_and_a_mute_ends_the_alert(tmp_path):
+def test_alertmanager_hears_again_after_it_restarts(tmp_path):
     port = free_port()
     settings = AlertsSettings(alertmanager_url=f"http://127.0.0.1:{port}/")
     with open_store(tmp_path / "data", create=True) as db:
@@ -122,10 +150,19 @@ def test_alertmanager_hears_again_after_it_restarts_and_a_mute_ends_the_alert(tm
             with alertmanager(tmp_path, port) as url:
                 assert firing(url) == []
                 Courier("alertmanager", settings).deliver(db)
-                (alert,) = firing(url)
-        assert alert["labels"].items() >= {"severity": "warning", "cost_centre": "7", "_1st": "a"}.items()
-        with alertmanager(tmp_path, port) as url:
-            Courier("alertmanager", settings).deliver(db)
-            save_alerts(db, [replace(HOSTILE, muted=True)])
-            Courier("alertmanager", settings).deliver(db)
-            assert firing(url) == []
+                (heard,) = firing(url)
+        assert heard["labels"].items() >= {"severity": "warning", "cost_centre": "7", "_1st": "a"}.items()
+
+
+@pytest.mark.service
+@pytest.mark.parametrize(("day", "mute"), [(1, [{"task": "*"}]), (31, [])], ids=["muted", "idle"])
+def test_alertmanager_stops_firing_for_a_muted_or_idle_task(tmp_path, day, mute):
+    with open_store(tmp_path / "data", create=True) as db, alertmanager(tmp_path) as url:
+
+        def firing_on(day, **alerts):
+            settings = Settings(alerts={"alertmanager_url": url} | alerts)
+            evaluate_alerts(db, [advice()], settings, START + day * DAY)
+            Courier("alertmanager", settings.alerts).deliver(db)
+            return len(firing(url))
+
+        assert [firing_on(0), firing_on(day, mute=mute), firing_on(day + 1, mute=mute)] == [1, 0, 0]

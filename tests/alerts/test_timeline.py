@@ -1,34 +1,14 @@
 """Alert state as a timeline: this advice at this moment gives this news."""
 
-from datetime import UTC, datetime
-
 import pytest
+from structlog.testing import capture_logs
 
-from cromwatch.advice.result import TaskAdvice, Totals, Verdict
-from cromwatch.alerts.evaluate import evaluate_alerts
+from cromwatch.alerts.evaluate import IDLE, evaluate_alerts
 from cromwatch.model import DAY
 from cromwatch.settings import Settings
-from cromwatch.store.alerts import count_waiting, open_alerts
+from cromwatch.store.alerts import count_waiting, open_alerts, undelivered
 from cromwatch.store.folder import open_store
-
-START = datetime(2026, 3, 1, 12, tzinfo=UTC).timestamp()
-
-
-def advice(status="critical", *, ran=0, wasted=50, share=0.6, kills=(), **more):
-    return TaskAdvice(
-        workflow="Wgs",
-        task="Align",
-        status=Verdict(status),
-        summary="Why.",
-        saving_share=share,
-        still_wasteful=share > 0.25,
-        runtime_block="runtime {}",
-        windows={"30d": Totals(cost_usd=100, wasted_usd=90, saving_usd=wasted)},
-        last_ran_at=START + ran * DAY,
-        last_succeeded_at=START + ran * DAY,
-        out_of_memory_at=[START + day * DAY for day in kills],
-        **more,
-    )
+from tests.alerts.made_up import START, advice
 
 
 @pytest.fixture
@@ -88,6 +68,18 @@ def test_what_is_not_a_fix(news, later):
     assert len(news.open) == 1
 
 
+def test_an_idle_task_falls_quiet_and_keeps_its_id_if_it_returns(news):
+    news(0, advice())
+    (fired,) = news.last
+    assert (news(29, advice()), news.open[0].muted) == ([], None)
+    assert (news(31, advice(wasted=0)), news.open[0].muted) == ([], IDLE)
+    assert (news(40, advice(ran=40, wasted=1)), news.open[0].muted) == ([], IDLE)
+    assert (news(41, advice(ran=41)), news.open[0].muted) == (["firing+"], None)
+    assert (news(80), news.open[0].muted) == ([], IDLE)
+    assert news(81, advice("good", ran=81, share=0)) == ["resolved+"]
+    assert news.last[0].id == fired.id
+
+
 def test_a_mute_ends_after_its_last_day(news):
     mute = [{"task": "Wgs.Al*", "until": "2026-03-03"}]
     assert news(2, advice(), mute=mute) == []
@@ -110,3 +102,17 @@ def test_a_destination_that_is_added_later_hears_once_of_what_holds(news, tmp_pa
         assert news(day, advice(), slack_url="http://127.0.0.1:1") == []
     with open_store(tmp_path) as db:
         assert count_waiting(db, "slack") == 1
+
+
+def test_a_removed_destination_loses_its_messages_aloud_and_catches_up_if_put_back(news, tmp_path):
+    def waiting():
+        with open_store(tmp_path) as db:
+            return {name: messages for name, messages, _ in undelivered(db)}
+
+    news(0, advice(), slack_url="http://127.0.0.1:1")
+    with capture_logs() as logs:
+        news(1, advice())
+    assert [(each["destination"], each["messages"]) for each in logs] == [("slack", 1)]
+    assert waiting() == {"webhook": 1}
+    news(2, advice(), slack_url="http://127.0.0.1:1")
+    assert waiting() == {"slack": 1, "webhook": 1}

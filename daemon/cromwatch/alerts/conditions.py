@@ -43,7 +43,8 @@ def _describe_waste(advice: TaskAdvice, now: float) -> str:
         f"{advice.key} asks for far more than it uses: ${totals.saving_usd:,.2f} of the "
         f"${totals.cost_usd:,.2f} that it cost in the last {ALERT_WINDOW_DAYS} days was avoidable."
     )
-    return " ".join([cost, *findings])
+    caution = "Make any -Xmx or thread count in the command fit the new request."
+    return " ".join([cost, *findings, caution])
 
 
 def _recent_kills(advice: TaskAdvice, now: float) -> int:

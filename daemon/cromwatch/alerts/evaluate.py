@@ -1,68 +1,51 @@
-"""Fires, reminds and resolves. The new state and the messages about it commit together."""
+"""When an alert fires, reminds, falls quiet and resolves."""
 
 import uuid
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 
-import structlog
 from msgspec.structs import replace
 from sqlite_utils import Database
 
-from cromwatch.advice.result import TaskAdvice
+from cromwatch.advice.result import ALERT_WINDOW_DAYS, TaskAdvice
+from cromwatch.alerts.announce import Changes, announce
 from cromwatch.alerts.conditions import CONDITIONS, WINDOW, Reading
-from cromwatch.alerts.destinations import destinations
 from cromwatch.model import DAY, Task
 from cromwatch.report.addresses import task_page
 from cromwatch.settings import Settings
-from cromwatch.store.alerts import Alert, open_alerts, post, save_alerts
-from cromwatch.store.bookmarks import bookmark, set_bookmark
-from cromwatch.store.database import write
+from cromwatch.store.alerts import Alert, open_alerts
 from cromwatch.store.workflows import workflow_labels
 
-log = structlog.get_logger()
+LISTED = "alerts.mute lists the task"
+IDLE = f"the task did not run for {ALERT_WINDOW_DAYS} days"
 
 
 def evaluate_alerts(db: Database, tasks: list[TaskAdvice], settings: Settings, now: float) -> list[Alert]:
     """Returns the news, which goes to each destination as one message."""
     before = {(Task(alert.workflow, alert.task), alert.kind): alert for alert in open_alerts(db)}
     advice_of = {advice.key: advice for advice in tasks}
-    changed, news, loud = [], [], []
+    changes = Changes([], [], [], [])
     for task, kind in sorted({*before, *((task, kind) for task in advice_of for kind in CONDITIONS)}):
         old, advice = before.get((task, kind)), advice_of.get(task)
         reading = CONDITIONS[kind].read(advice, settings, now) if advice else Reading.UNCLEAR
-        muted = _is_muted(task, settings, now)
+        muted = LISTED if _is_listed(task, settings, now) else None
         if old:
+            muted = muted or (IDLE if _is_idle(old, advice, reading, now) else None)
             alert = _follow(replace(old, muted=muted), advice, reading, settings, now)
         elif advice and reading is Reading.LOUD and not muted:
             alert = _fire(db, kind, advice, settings, now)
         else:
             continue
         if alert != old:
-            changed.append(alert)
+            changes.changed.append(alert)
         if not old or (alert.status, alert.reminder) != (old.status, old.reminder):
-            news.append(alert)
+            changes.news.append(alert)
+        elif alert.muted and not old.muted:
+            changes.newly_muted.append(alert)
         if reading is Reading.LOUD and not muted:
-            loud.append(alert)
-    _commit(db, settings, changed, news, loud)
-    for alert in news:
-        log.warning("alert", id=alert.id, status=alert.status, summary=alert.summary, url=alert.url)
-    return news
-
-
-def _commit(
-    db: Database, settings: Settings, changed: list[Alert], news: list[Alert], loud: list[Alert]
-) -> None:
-    """A destination that is new hears of every alert that holds, since it missed their firing."""
-    known = set((bookmark(db, "alert_destinations") or "").split())
-    configured = set(destinations(settings.alerts))
-    if not changed and configured <= known:
-        return
-    with write(db):
-        save_alerts(db, changed)
-        for name in configured:
-            if alerts := news if name in known else loud:
-                post(db, name, sorted(alerts, key=lambda alert: (alert.status, -alert.saving_usd)))
-        set_bookmark(db, "alert_destinations", " ".join(sorted(known | configured)))
+            changes.loud.append(alert)
+    announce(db, settings.alerts, changes)
+    return changes.news
 
 
 def _fire(db: Database, kind: str, advice: TaskAdvice, settings: Settings, now: float) -> Alert:
@@ -71,10 +54,6 @@ def _fire(db: Database, kind: str, advice: TaskAdvice, settings: Settings, now: 
         kind=kind,
         workflow=advice.workflow,
         task=advice.task,
-        summary="",
-        saving_usd=0,
-        runtime_block=None,
-        url="",
         labels=workflow_labels(db, advice.last_root_workflow_id) | settings.alerts.extra_labels,
         fired_at=now,
         notified_at=now,
@@ -93,7 +72,7 @@ def _follow(
         if (advice.last_succeeded_at or 0) <= alert.seen_until:
             return alert
         summary = CONDITIONS[alert.kind].resolved(advice)
-        return replace(alert, status="resolved", summary=summary, runtime_block=None, notified_at=now)
+        return replace(alert, status="resolved", summary=summary, runtime_block=None, muted=None)
     interval = settings.alerts.remind_days * DAY
     if interval and not alert.muted and now - alert.notified_at >= interval:
         alert = replace(alert, reminder=alert.reminder + 1, notified_at=now)
@@ -111,7 +90,15 @@ def _describe(alert: Alert, advice: TaskAdvice, settings: Settings, now: float) 
     )
 
 
-def _is_muted(task: Task, settings: Settings, now: float) -> bool:
+def _is_idle(alert: Alert, advice: TaskAdvice | None, reading: Reading, now: float) -> bool:
+    if alert.muted == IDLE:
+        # One cheap run must not bring back figures that are a month old.
+        return reading is not Reading.LOUD
+    last_ran_at = (advice and advice.last_ran_at) or alert.seen_until
+    return last_ran_at < now - ALERT_WINDOW_DAYS * DAY
+
+
+def _is_listed(task: Task, settings: Settings, now: float) -> bool:
     today = datetime.fromtimestamp(now, UTC).date()
     return any(
         fnmatchcase(str(task), mute.task) and today <= (mute.until or today) for mute in settings.alerts.mute

@@ -1,9 +1,18 @@
 from datetime import date
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, FilePath, SecretStr, field_validator, model_validator
+from pydantic import AfterValidator, Field, SecretStr, model_validator
 
-from cromwatch.settings.section import Section, is_http_address
+from cromwatch.settings.section import ExistingFile, Section, is_http_address
+
+
+def _checked_address(url: SecretStr | None) -> SecretStr | None:
+    if url and not is_http_address(url.get_secret_value()):
+        raise ValueError("must be an http or https address")
+    return url
+
+
+SecretAddress = Annotated[SecretStr | None, AfterValidator(_checked_address)]
 
 
 class Mute(Section):
@@ -32,13 +41,13 @@ class AlertsSettings(Section):
     extra_labels: dict[str, str] = Field({}, examples=[{"server": "production"}])
     """Labels to send with every alert."""
 
-    webhook_url: SecretStr | None = Field(None, examples=["https://hooks.example.org/cromwatch"])
+    webhook_url: SecretAddress = Field(None, examples=["https://hooks.example.org/cromwatch"])
     """Receives alerts as JSON."""
 
-    slack_url: SecretStr | None = Field(None, examples=["https://hooks.slack.com/services/..."])
+    slack_url: SecretAddress = Field(None, examples=["https://hooks.slack.com/services/..."])
     """A Slack incoming webhook."""
 
-    alertmanager_url: SecretStr | None = Field(None, examples=["http://localhost:9093"])
+    alertmanager_url: SecretAddress = Field(None, examples=["http://localhost:9093"])
     """Alertmanager's address, with user:password@ if it needs them."""
 
     email_to: tuple[str, ...] = Field((), examples=[["pipelines@example.org"]])
@@ -62,15 +71,8 @@ class AlertsSettings(Section):
     smtp_password: SecretStr | None = None
     """That user's password."""
 
-    ca_file: FilePath | None = Field(None, examples=["/etc/ssl/private-ca.pem"])
+    ca_file: ExistingFile | None = Field(None, examples=["/etc/ssl/private-ca.pem"])
     """The certificate of a private authority, trusted for destinations besides the usual ones."""
-
-    @field_validator("webhook_url", "slack_url", "alertmanager_url")
-    @classmethod
-    def _http_address(cls, url: SecretStr | None) -> SecretStr | None:
-        if url and not is_http_address(url.get_secret_value()):
-            raise ValueError("must be an http or https address")
-        return url
 
     @model_validator(mode="after")
     def _usable_for_email(self) -> Self:

@@ -15,22 +15,25 @@ class Alert(msgspec.Struct, kw_only=True):
     kind: str
     workflow: str
     task: str
-    summary: str
-    saving_usd: float
-    runtime_block: str | None
-    url: str
+    summary: str = ""
+    saving_usd: float = 0
+    runtime_block: str | None = None
+    url: str = ""
     labels: dict[str, str]  # fixed when it fires, since they are its identity in Alertmanager
     fired_at: float
     notified_at: float
     reminder: int = 0
-    muted: bool = False
+    muted: str | None = None  # why it is kept quiet, though not fixed
     # The end of the task's newest run when the problem was last seen. Only a later run shows a fix.
     seen_until: float = 0
 
 
-class Message(NamedTuple):
+class Entry(NamedTuple):
+    """A row of the outbox."""
+
     id: int
-    alerts: list[Alert]
+    alert: Alert
+    rejected_at: float | None
 
 
 def open_alerts(db: Database) -> list[Alert]:
@@ -48,20 +51,37 @@ def save_alerts(db: Database, changed: Iterable[Alert]) -> None:
 
 
 def post(db: Database, destination: str, alerts: Sequence[Alert]) -> None:
-    document = msgspec.json.encode(alerts).decode()
+    """Adds one message."""
+    insert = "INSERT INTO outbox (destination, message, subject, document) VALUES (?, ?, ?, ?)"
     with write(db):
-        db.execute("INSERT INTO outbox (destination, alerts) VALUES (?, ?)", [destination, document])
+        message = db.execute("SELECT coalesce(max(message), 0) + 1 FROM outbox").fetchone()[0]
+        for alert in alerts:
+            subject = f"{alert.kind} {alert.workflow}.{alert.task}"
+            db.execute(insert, [destination, message, subject, msgspec.json.encode(alert).decode()])
 
 
-def next_message(db: Database, destination: str) -> Message | None:
-    query = "SELECT id, alerts FROM outbox WHERE destination = ? ORDER BY id LIMIT 1"
-    row = db.execute(query, [destination]).fetchone()
-    return Message(row[0], msgspec.json.decode(row[1], type=list[Alert])) if row else None
+def next_message(db: Database, destination: str) -> list[Entry]:
+    """What is left of the oldest, apart from rejected entries."""
+    oldest = "SELECT min(message) FROM outbox WHERE destination = :to AND rejected_at IS NULL"
+    return _entries(db, destination, f"rejected_at IS NULL AND message = ({oldest})")
 
 
-def mark_delivered(db: Database, message: Message) -> None:
+def rejected_entries(db: Database, destination: str) -> list[Entry]:
+    return _entries(db, destination, "rejected_at IS NOT NULL")
+
+
+def remove_entries(db: Database, entries: Iterable[Entry]) -> None:
     with write(db):
-        db.execute("DELETE FROM outbox WHERE id = ?", [message.id])
+        for entry in entries:
+            _remove_superseded(db, entry)
+            db.execute("DELETE FROM outbox WHERE id = ?", [entry.id])
+
+
+def mark_rejected(db: Database, entry: Entry, reason: str, now: float) -> None:
+    update = "UPDATE outbox SET last_error = ?, rejected_at = ? WHERE id = ?"
+    with write(db):
+        _remove_superseded(db, entry)
+        db.execute(update, [reason, entry.rejected_at or now, entry.id])
 
 
 def mark_undelivered(db: Database, destination: str, reason: str) -> None:
@@ -69,10 +89,28 @@ def mark_undelivered(db: Database, destination: str, reason: str) -> None:
         db.execute("UPDATE outbox SET last_error = ? WHERE destination = ?", [reason, destination])
 
 
+def empty_outbox(db: Database, destination: str) -> None:
+    with write(db):
+        db.execute("DELETE FROM outbox WHERE destination = ?", [destination])
+
+
 def count_waiting(db: Database, destination: str) -> int:
-    return int(db.execute("SELECT count(*) FROM outbox WHERE destination = ?", [destination]).fetchone()[0])
+    return sum(messages for name, messages, _ in undelivered(db) if name == destination)
 
 
 def undelivered(db: Database) -> list[tuple[str, int, str | None]]:
     """Destination, messages waiting and the last error."""
-    return db.execute("SELECT destination, count(*), max(last_error) FROM outbox GROUP BY 1").fetchall()
+    query = "SELECT destination, count(DISTINCT message), max(last_error) FROM outbox GROUP BY 1"
+    return db.execute(query).fetchall()
+
+
+def _entries(db: Database, destination: str, condition: str) -> list[Entry]:
+    query = f"SELECT id, document, rejected_at FROM outbox WHERE destination = :to AND {condition}"
+    rows = db.execute(f"{query} ORDER BY id", {"to": destination})
+    return [Entry(row_id, msgspec.json.decode(text, type=Alert), moment) for row_id, text, moment in rows]
+
+
+def _remove_superseded(db: Database, entry: Entry) -> None:
+    """Or a rejected `firing` could arrive after its `resolved`."""
+    same = "(destination, subject) = (SELECT destination, subject FROM outbox WHERE id = :id)"
+    db.execute(f"DELETE FROM outbox WHERE id < :id AND {same}", {"id": entry.id})

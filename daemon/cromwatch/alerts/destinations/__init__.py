@@ -1,31 +1,34 @@
 """Where alerts can go: one file and one row each."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from importlib import import_module
 from typing import NamedTuple
 
-from cromwatch.alerts.destinations import alertmanager, mail, slack, webhook
 from cromwatch.alerts.destinations.common import host_and_port
 from cromwatch.settings.alerts import AlertsSettings
 from cromwatch.store.alerts import Alert
 
 
 class Destination(NamedTuple):
+    module: str  # has send(settings, alerts), and is imported at the first message
     setting: str  # the one that turns it on
-    send: Callable[[AlertsSettings, Sequence[Alert]], None]  # raises Undelivered
-    address: Callable[[AlertsSettings], tuple[str, int]]  # host and port, for `doctor`
-    resend_seconds: float | None = None  # for one that must keep hearing of every open alert
+    resend_seconds: float | None = None  # for one that keeps alerts open for as long as it hears of them
+
+    def send(self, settings: AlertsSettings, alerts: Sequence[Alert]) -> None:
+        """Raises Undelivered."""
+        import_module(f"{__name__}.{self.module}").send(settings, alerts)
+
+    def address(self, settings: AlertsSettings) -> tuple[str, int]:
+        if self.setting.endswith("_url"):
+            return host_and_port(getattr(settings, self.setting))
+        return settings.smtp_host, settings.smtp_port
 
 
 DESTINATIONS = {
-    "webhook": Destination("webhook_url", webhook.send, lambda settings: host_and_port(settings.webhook_url)),
-    "slack": Destination("slack_url", slack.send, lambda settings: host_and_port(settings.slack_url)),
-    "alertmanager": Destination(
-        "alertmanager_url",
-        alertmanager.send,
-        lambda settings: host_and_port(settings.alertmanager_url),
-        resend_seconds=60,
-    ),
-    "email": Destination("email_to", mail.send, lambda settings: (settings.smtp_host, settings.smtp_port)),
+    "webhook": Destination("webhook", "webhook_url"),
+    "slack": Destination("slack", "slack_url"),
+    "alertmanager": Destination("alertmanager", "alertmanager_url", resend_seconds=60),
+    "email": Destination("mail", "email_to"),
 }
 
 

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from cromwatch.alerts.destinations.common import SEVERITY, post_json
+from cromwatch.alerts.destinations.common import SEVERITY
+from cromwatch.alerts.destinations.posting import post_json
 from cromwatch.model import DAY
 from cromwatch.settings.alerts import AlertsSettings
 from cromwatch.store.alerts import Alert
@@ -21,7 +22,7 @@ def send(settings: AlertsSettings, alerts: Sequence[Alert]) -> None:
 
 def _entry(alert: Alert) -> dict[str, Any]:
     is_firing = alert.status == "firing" and not alert.muted
-    is_hushed = alert.status == "firing" and alert.muted
+    caveat = f"Muted in cromwatch, not fixed: {alert.muted}. " if alert.muted else ""
     lifetime = 300 if alert.kind == "test" else LIFETIME_SECONDS
     labels = {_label_name(name): value for name, value in alert.labels.items() if value} | {
         "alertname": "Cromwatch" + alert.kind.title().replace("-", ""),
@@ -30,7 +31,7 @@ def _entry(alert: Alert) -> dict[str, Any]:
         "task": alert.task,
     }
     annotations = {
-        "summary": f"Muted in cromwatch, not fixed. {alert.summary}" if is_hushed else alert.summary,
+        "summary": caveat + alert.summary,
         "saving_usd": f"{alert.saving_usd:.2f}",
         "runtime_block": alert.runtime_block,
         "id": alert.id,

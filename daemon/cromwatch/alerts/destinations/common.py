@@ -1,14 +1,12 @@
 """What destinations share."""
 
-import ssl
 from collections import Counter
 from collections.abc import Sequence
+from urllib.parse import urlsplit
 
-import httpx
 from pydantic import SecretStr
 
 from cromwatch.errors import CromwatchError
-from cromwatch.settings.alerts import AlertsSettings
 from cromwatch.store.alerts import Alert
 
 SEVERITY = "warning"  # waste can wait for the morning
@@ -21,35 +19,13 @@ class Undelivered(CromwatchError):
     cause = "undelivered"
 
 
-def post_json(settings: AlertsSettings, url: SecretStr | None, document: object, path: str = "") -> None:
-    assert url is not None
-    address = url.get_secret_value().rstrip("/") + path if path else url.get_secret_value()
-    try:
-        with httpx.stream(
-            "POST", address, json=document, timeout=TIMEOUT_SECONDS, verify=trusted_authorities(settings)
-        ) as reply:
-            if not reply.is_success:
-                raise Undelivered(f"it answered HTTP {reply.status_code}")
-    except httpx.ConnectError as error:
-        raise Undelivered(f"cannot connect: {error}") from None
-    except (httpx.RequestError, httpx.InvalidURL) as error:
-        raise Undelivered(f"the request failed ({type(error).__name__})") from None
+class Rejected(Undelivered):
+    """The destination works, and refuses this message."""
 
 
-def host_and_port(url: SecretStr | None) -> tuple[str, int]:
-    assert url is not None
-    parts = httpx.URL(url.get_secret_value())
-    return parts.host, parts.port or (443 if parts.scheme == "https" else 80)
-
-
-def trusted_authorities(settings: AlertsSettings) -> ssl.SSLContext:
-    context = httpx.create_ssl_context()
-    try:
-        if settings.ca_file:
-            context.load_verify_locations(settings.ca_file)
-    except OSError:
-        raise Undelivered(f"alerts.ca_file {settings.ca_file} is not a readable PEM certificate") from None
-    return context
+def host_and_port(url: SecretStr) -> tuple[str, int]:
+    parts = urlsplit(url.get_secret_value())
+    return parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80)
 
 
 def heading(alert: Alert) -> str:

@@ -8,13 +8,8 @@ from email.utils import formatdate
 
 import structlog
 
-from cromwatch.alerts.destinations.common import (
-    TIMEOUT_SECONDS,
-    Undelivered,
-    heading,
-    headline,
-    trusted_authorities,
-)
+from cromwatch.alerts.destinations.common import TIMEOUT_SECONDS, Rejected, Undelivered, heading, headline
+from cromwatch.alerts.destinations.posting import trusted_authorities
 from cromwatch.settings.alerts import AlertsSettings
 from cromwatch.store.alerts import Alert
 
@@ -31,7 +26,9 @@ def send(settings: AlertsSettings, alerts: Sequence[Alert]) -> None:
             if refused := server.send_message(_message(settings, alerts)):
                 log.error("the mail server refused some recipients", recipients=sorted(refused))
     except smtplib.SMTPResponseException as error:
-        raise Undelivered(f"the mail server answered {error.smtp_code} ({type(error).__name__})") from None
+        is_final = isinstance(error, smtplib.SMTPDataError) and error.smtp_code >= 500
+        reason = f"the mail server answered {error.smtp_code} ({type(error).__name__})"
+        raise (Rejected if is_final else Undelivered)(reason) from None
     except smtplib.SMTPRecipientsRefused:
         raise Undelivered("the mail server refused every address in alerts.email_to") from None
     except UnicodeError:

@@ -2,23 +2,15 @@
 
 from collections.abc import Sequence
 
-from cromwatch.alerts.destinations.common import SEVERITY, post_json
+from cromwatch.alerts.destinations.common import SEVERITY
+from cromwatch.alerts.destinations.posting import post_json
 from cromwatch.settings.alerts import AlertsSettings
 from cromwatch.store.alerts import Alert
 
 FORMAT_VERSION = 1
 FIELDS = (
-    "id",
-    "status",
-    "kind",
-    "reminder",
-    "workflow",
-    "task",
-    "summary",
-    "saving_usd",
-    "runtime_block",
-    "url",
-    "labels",
+    *("id", "status", "kind", "reminder", "workflow", "task"),
+    *("summary", "saving_usd", "runtime_block", "url", "labels"),
 )
 
 
