@@ -49,7 +49,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append(request)
-        self.server.keys.add(self.headers["Authorization"])
+        self.server.headers.update((name.lower(), value) for name, value in self.headers.items())
         reply = self.server.answer(request)
         with suppress(OSError):
             self.send_response(reply.status)
@@ -73,7 +73,8 @@ class _Handler(BaseHTTPRequestHandler):
 def model_server():
     """Set `answer` to a function from a request to a Reply."""
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
-        server.requests, server.keys, server.answer, server.closing = [], set(), helpful, threading.Event()
+        server.requests, server.headers, server.answer = [], set(), helpful
+        server.closing = threading.Event()
         server.url = f"http://127.0.0.1:{server.server_port}/v1"
         threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         try:

@@ -2,9 +2,11 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 import structlog
@@ -12,14 +14,18 @@ from sqlite_utils import Database
 
 from cromwatch.advice.result import ALL_HISTORY, TaskAdvice
 from cromwatch.commentary import prompts
-from cromwatch.commentary.endpoint import BadAnswer, Endpoint, TooLong, Unavailable
+from cromwatch.commentary.answers import BadAnswer, TaskAnswer, TooLong, Unavailable
 from cromwatch.commentary.facts import Facts, input_facts, still_hold, summary_facts, task_facts
-from cromwatch.commentary.prompts import Answer, Question, TaskAnswer
+from cromwatch.commentary.prompts import Answer, Question
+from cromwatch.commentary.transcript import Transcript
 from cromwatch.model import DAY, HOUR, Task
 from cromwatch.settings.llm import LlmSettings
 from cromwatch.store import commentary as cache
 from cromwatch.store.advice import all_advice
 from cromwatch.store.recent import recent_inputs
+
+if TYPE_CHECKING:
+    from cromwatch.commentary.endpoint import Endpoint
 
 FIRST_PAUSE_SECONDS = 60
 LONGEST_PAUSE_SECONDS = 2 * HOUR
@@ -32,7 +38,7 @@ class Commentator:
     def __init__(self, settings: LlmSettings, debug_file: Path | None = None) -> None:
         self._settings = settings
         self._model = settings.model or ""
-        self._endpoint = Endpoint(settings, debug_file)
+        self._transcript = Transcript(debug_file, settings.api_key)
         self._batch_size = settings.batch_size
         self._unanswered: Counter[Task] = Counter()
         self._pause_seconds = 0.0
@@ -48,13 +54,9 @@ class Commentator:
         changed: set[Task] = set()
         if not self._settings.enabled or now < self._resume_at:
             return changed
-        tasks = all_advice(db)
-        retry_seconds, is_complete = 0.0, True
+        retry_seconds = 0.0
         try:
-            for written in self._write_all(db, tasks, now):
-                if written is None:
-                    is_complete = False
-                changed |= written or set()
+            is_complete = self._write_all(db, now, changed)
         except Unavailable as fault:
             log.warning("no commentary for now", reason=str(fault))
             retry_seconds, is_complete = min(fault.retry_seconds, DAY), False
@@ -65,23 +67,31 @@ class Commentator:
             self._resume_at = now + time.monotonic() - started + max(self._pause_seconds, retry_seconds)
         return changed
 
-    def _write_all(self, db: Database, tasks: list[TaskAdvice], now: float) -> Iterator[set[Task] | None]:
-        """Yields the tasks that each request wrote about, and None for each that left something out."""
-        notes = cache.stored_notes(db)
+    @cached_property
+    def _endpoint(self) -> "Endpoint":
+        from cromwatch.commentary.endpoint import Endpoint  # its openai takes most of a second to import
+
+        return Endpoint(self._settings, self._transcript)
+
+    def _write_all(self, db: Database, now: float, changed: set[Task]) -> bool:
+        """Adds to `changed` as it goes. False if something was left unanswered."""
+        tasks, notes = all_advice(db), cache.stored_notes(db)
         if gone := notes.keys() - {task.key for task in tasks}:
             cache.delete_notes(db, gone)
-        if tasks and not self._is_current(cache.stored_summary(db), facts := summary_facts(tasks)):
-            # Marking any one task has the overview written again.
-            yield {tasks[0].key} if self._write_summary(db, facts, now) else None
-
+        has_summary = not tasks or self._is_current(cache.stored_summary(db), summary_facts(tasks))
+        if not has_summary and (has_summary := self._write_summary(db, summary_facts(tasks), now)):
+            changed.add(tasks[0].key)  # marking any one task has the overview written again
         waiting = [
             task
             for task in tasks
             if (task.sizing or task.findings) and not self._is_current(notes.get(task.key), task_facts(task))
         ]
+        return self._write_batches(db, waiting, now, changed) and has_summary
+
+    def _write_batches(self, db: Database, waiting: list[TaskAdvice], now: float, changed: set[Task]) -> bool:
         # Tasks that the model would not answer go last, so that they cannot hold up the others.
         waiting.sort(key=lambda task: (self._unanswered[task.key], -task.windows[ALL_HISTORY].saving_usd))
-        bad_answers = 0
+        bad_answers, is_complete = 0, True
         while waiting and bad_answers < MAX_BAD_ANSWERS:
             batch, written = waiting[: self._batch_size], set()
             try:
@@ -93,13 +103,14 @@ class Commentator:
                     continue
             del waiting[: len(batch)]
             bad_answers = 0 if written else bad_answers + 1
-            yield written
+            changed |= written
             if missed := {task.key for task in batch} - written:
                 self._unanswered.update(missed)
-                yield None
+                is_complete = False
         if bad_answers:
             # Smaller batches did not help, so their size was not the trouble.
             self._batch_size = self._settings.batch_size
+        return is_complete
 
     def _is_current(self, written: cache.Written | None, facts: Facts) -> bool:
         return written is not None and written.model == self._model and still_hold(written.facts, facts)

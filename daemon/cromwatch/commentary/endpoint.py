@@ -1,22 +1,22 @@
 """One question to an OpenAI-compatible endpoint, within limits of time and size."""
 
 import asyncio
-import json
+import os
 import re
 from collections.abc import Callable
 from http import HTTPStatus
-from pathlib import Path
 from typing import Any
 
 import msgspec
+import openai
 from msgspec import Struct
 
+from cromwatch.commentary.answers import BadAnswer, TooLong, Unavailable
 from cromwatch.commentary.prompts import SYSTEM, Answer, Question
-from cromwatch.errors import BadUsage
+from cromwatch.commentary.transcript import Transcript
 from cromwatch.model import MIB
-from cromwatch.settings.llm import LlmSettings
+from cromwatch.settings.llm import OPENAI_URL, LlmSettings
 
-OPENAI_URL = "https://api.openai.com/v1"
 MAX_REPLY_BYTES = 2 * MIB
 
 _HINTS = {
@@ -25,22 +25,6 @@ _HINTS = {
     404: "check llm.model, and that llm.base_url ends as the server expects, usually in /v1",
     429: "its rate limit or quota is used up",
 }
-
-
-class Unavailable(Exception):
-    """Nothing more should be asked for a while."""
-
-    def __init__(self, reason: str, retry_seconds: float = 0) -> None:
-        super().__init__(reason)
-        self.retry_seconds = retry_seconds
-
-
-class BadAnswer(Exception):
-    """This question got no usable answer. Another may."""
-
-
-class TooLong(BadAnswer):
-    """A smaller question may succeed."""
 
 
 class _Message(Struct):
@@ -60,17 +44,13 @@ class _Completion(Struct):
 class Endpoint:
     """Its errors never quote the server, whose words can repeat the key."""
 
-    def __init__(self, settings: LlmSettings, debug_file: Path | None) -> None:
+    def __init__(self, settings: LlmSettings, transcript: Transcript) -> None:
         self._settings = settings
-        self._key = settings.api_key.get_secret_value() if settings.api_key else None
-        self._debug_file = debug_file
+        self._record = transcript.record
         # Ollama ignores max_completion_tokens, while OpenAI's reasoning models refuse max_tokens.
         self._limit_name = "max_tokens"
-        self._record("system", SYSTEM, mode="w")
 
     def ask(self, question: Question[Answer], may_send: Callable[[], bool]) -> Answer:
-        import openai  # takes most of a second
-
         if not may_send():
             raise Unavailable(f"llm.max_requests_per_day ({self._settings.max_requests_per_day}) is used up")
         self._record("prompt", question.prompt)
@@ -85,7 +65,8 @@ class Endpoint:
         except (TimeoutError, openai.APITimeoutError):
             self._record("no reply", "timed out")
             raise Unavailable(
-                f"no whole reply in llm.timeout_seconds ({self._settings.timeout_seconds:g})"
+                f"no whole reply in llm.timeout_seconds ({self._settings.timeout_seconds:g}): raise it, or "
+                "lower llm.batch_size"
             ) from None
         except (Unavailable, BadAnswer):
             raise
@@ -99,8 +80,6 @@ class Endpoint:
 
     async def _post(self, question: Question[Any]) -> bytes:
         """Asynchronous for the deadline: a client's own time-out starts again with each byte."""
-        import openai
-
         settings = self._settings
         request: dict[str, Any] = {
             "model": settings.model,
@@ -111,10 +90,11 @@ class Endpoint:
             },
             self._limit_name: settings.max_reply_tokens,
         }
-        # Always given, or the client would take them from OPENAI_* variables meant for something else.
+        api_key = settings.api_key.get_secret_value() if settings.api_key else "none"
         client = openai.AsyncOpenAI(
             base_url=settings.base_url or OPENAI_URL,
-            api_key=self._key or "none",
+            api_key=api_key,
+            default_headers=_headers(api_key),
             timeout=settings.timeout_seconds,
             max_retries=0,
         )
@@ -130,16 +110,16 @@ class Endpoint:
                     raise BadAnswer(f"the reply is larger than {MAX_REPLY_BYTES // MIB} MiB")
         return bytes(body)
 
-    def _record(self, heading: str, text: str, mode: str = "a") -> None:
-        if self._debug_file is None:
-            return
-        for spelling in (self._key, json.dumps(self._key)[1:-1]) if self._key else ():
-            text = text.replace(spelling, "[llm.api_key]")
-        try:
-            with self._debug_file.open(mode, encoding="utf-8") as file:
-                file.write(f"===== {heading} =====\n{text}\n\n")
-        except OSError as error:
-            raise BadUsage(f"cannot write {self._debug_file}: {error.strerror}") from None
+
+def _headers(api_key: str) -> dict[str, Any]:
+    """The client would add to these from OPENAI_* variables, which are meant for something else."""
+    custom = [
+        line.partition(":")[0].strip() for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()
+    ]
+    unwanted = [
+        name for name in ("OpenAI-Organization", "OpenAI-Project", *custom) if name.lower() != "authorization"
+    ]
+    return dict.fromkeys(unwanted, openai.omit) | {"Authorization": f"Bearer {api_key}"}
 
 
 def _status_fault(status: int, retry_after: str) -> Exception:

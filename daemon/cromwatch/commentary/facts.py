@@ -23,6 +23,8 @@ from cromwatch.model import GIB, InputSize
 Facts = dict[str, Any]
 
 REAL_CHANGE = 0.2
+REAL_RISE_IN_PEAK = 0.05  # within the margin of any size that the words may have quoted
+NOISE = 0.05  # a difference that never counts, in any unit
 MAX_INPUTS = 6
 SUMMARY_TASKS = 3
 
@@ -80,9 +82,11 @@ def summary_facts(tasks: Sequence[TaskAdvice]) -> Facts:
 def still_hold(then: Any, now: Any) -> bool:
     """Whether words written for one set of facts suit the other: each new run moves the numbers a little."""
     if isinstance(then, dict) and isinstance(now, dict):
+        if (now.get("most_used") or 0) > (then.get("most_used") or 0) * (1 + REAL_RISE_IN_PEAK) + NOISE:
+            return False
         return then.keys() == now.keys() and all(still_hold(then[key], now[key]) for key in then)
     if isinstance(then, int | float) and isinstance(now, int | float):
-        return math.isclose(then, now, rel_tol=REAL_CHANGE, abs_tol=0.05)
+        return math.isclose(then, now, rel_tol=REAL_CHANGE, abs_tol=NOISE)
     return bool(then == now)
 
 

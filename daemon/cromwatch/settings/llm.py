@@ -1,8 +1,10 @@
 from typing import Self
 
-from pydantic import Field, SecretStr, field_validator, model_validator
+from pydantic import Field, SecretStr, model_validator
 
-from cromwatch.settings.section import Section, is_http_address
+from cromwatch.settings.section import HttpAddress, Section
+
+OPENAI_URL = "https://api.openai.com/v1"
 
 
 class LlmSettings(Section):
@@ -11,7 +13,7 @@ class LlmSettings(Section):
     model: str | None = Field(None, min_length=1, examples=["llama3.1"])
     """The model's name, as the endpoint knows it."""
 
-    base_url: str | None = Field(None, examples=["http://localhost:11434/v1"])
+    base_url: HttpAddress | None = Field(None, examples=["http://localhost:11434/v1"])
     """Any OpenAI-compatible endpoint. Left out, it is OpenAI's own, which needs `api_key`."""
 
     api_key: SecretStr | None = Field(None, min_length=1)
@@ -32,13 +34,6 @@ class LlmSettings(Section):
     @property
     def enabled(self) -> bool:
         return self.model is not None
-
-    @field_validator("base_url")
-    @classmethod
-    def _is_http(cls, url: str | None) -> str | None:
-        if url is not None and not is_http_address(url):
-            raise ValueError("must be an http:// or https:// address, such as http://localhost:11434/v1")
-        return url
 
     @model_validator(mode="after")
     def _has_somewhere_to_ask(self) -> Self:
