@@ -109,6 +109,18 @@ def test_the_diff_of_a_repetitive_file_shows_only_the_values(tmp_path):
             'memory: mb + " MB"',
             'memory: (if defined(gb) then select_first([gb, 64]) * 1024 else 5120) + " MB"',
         ),
+        (
+            "Int memory_multiplier = 1",
+            "Int mb = ceil(64000 * memory_multiplier)",
+            'memory: "~{mb} MiB"',
+            'memory: "~{(if memory_multiplier != 1 then ceil(64000 * memory_multiplier) else 5120)} MiB"',
+        ),
+        (
+            "Float scale = 1.0 Int? gb",
+            "",
+            'memory: ceil(select_first([gb, 64]) * scale) + " GB"',
+            'memory: (if defined(gb) || scale != 1 then ceil(select_first([gb, 64]) * scale) else 5) + " GB"',
+        ),
     ],
 )
 def test_overrides_still_win_and_nothing_that_the_cache_hashes_changes(
@@ -234,6 +246,20 @@ def test_an_inputs_default_changes_only_with_the_flag(patched):
         (wdl("cpu: 16", command="bwa mem -t 16 ref"), "-t 16"),
         (wdl('cpu: n\nmemory: "~{4 * n} GB"', "Int n = 16"), "another runtime value"),
         (wdl('memory: "~{if big then 64 else 8} GB"', "Boolean big = true"), "worked out from big"),
+        (wdl('memory: "~{32 * factor} GB"', "Int factor = 2"), "worked out from factor"),
+        (wdl('memory: "~{64 * lanes} GB"', "Int lanes = 1"), "worked out from lanes"),
+        (
+            wdl('memory: "~{gb} GB"', "Int factor = 1", "Int gb = 64 * factor", "java -Xmx~{gb - 2}g"),
+            "also reads factor and gb",
+        ),
+        (
+            wdl(
+                'memory: "~{16 * factor} GB"',
+                "Int factor = 1",
+                calls="call Align { input: bam = bam, factor = 4 }",
+            ),
+            "every call sets factor",
+        ),
         (wdl("cpu: n", "Int n = 2", calls="call Align { input: bam = bam, n = 16 }"), "callers pass it in"),
         (
             wdl("cpu: select_first([n, 2])", "Int? n", calls="call Align { input: bam = bam, n = 16 }"),

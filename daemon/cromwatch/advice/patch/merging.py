@@ -6,7 +6,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 from WDL import Type
 
-from cromwatch.advice.patch.scope import Declined, Scope
+from cromwatch.advice.patch.edits import Declined
+from cromwatch.advice.patch.scope import Scope
 from cromwatch.advice.result import Change, TaskAdvice, Verdict
 from cromwatch.advice.rules import Rule, Term, covering
 from cromwatch.advice.runs import SETTLED_RUNS, SETTLED_WORKFLOWS, Resource

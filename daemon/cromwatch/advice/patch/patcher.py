@@ -1,8 +1,5 @@
 """Matching stored advice to the tasks of some WDL files."""
 
-import difflib
-import os
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,9 +7,10 @@ from pathlib import Path
 
 from WDL import Tree
 
-from cromwatch.advice.patch.scope import Edit, Scope, apply
+from cromwatch.advice.patch.edits import Edit, apply, unified_diff
+from cromwatch.advice.patch.scope import Scope
 from cromwatch.advice.patch.sources import Source, Sources, write_all
-from cromwatch.advice.patch.tasks import patch_task
+from cromwatch.advice.patch.tasks import Outcome, patch_task
 from cromwatch.advice.result import TaskAdvice
 from cromwatch.errors import BadInput, CromwatchError
 from cromwatch.model import Task
@@ -30,7 +28,7 @@ class Patch:
         return [(source, apply(source.text, edits)) for source, edits in self.edits]
 
     def diff(self) -> str:
-        return "".join(line for source, edits in self.edits for line in _diff(source, edits))
+        return "".join(line for source, edits in self.edits for line in unified_diff(source, edits))
 
     def write(self) -> None:
         write_all(self.changed)
@@ -66,10 +64,7 @@ def make_patch(
                 Scope(task, source, [call for _, call in own]), sharing | outside, may_miss_cache
             )
             if outcome.edits and source.is_remote:
-                outcome.edits, outcome.notes = (
-                    [],
-                    ["not changed: it is imported by URL, so patch it at its source."],
-                )
+                outcome = Outcome([], ["not changed: it is imported by URL, so patch it at its source."])
             if outcome.edits and outside:
                 outcome.notes.append(f"covers {', '.join(map(str, outside))}, matched by the task's name.")
             edits += outcome.edits
@@ -104,22 +99,3 @@ def _check(paths: Sequence[Path], sources: Sources, patch: Patch) -> None:
         raise CromwatchError(
             f"the patched WDL would not type-check, so nothing was changed: {error}"
         ) from None
-
-
-def _diff(source: Source, edits: list[Edit]) -> Iterator[str]:
-    # Numbered while they are compared, or difflib pairs up the wrong copies of a line such as "}".
-    starts = [found.start() for found in re.finditer(r"(?m)^(?!\Z)", source.text)]
-    numbers = [Edit(start, start, f"{start}\0") for start in starts]
-    kept = [each for each in numbers if not any(edit.start < each.start < edit.end for edit in edits)]
-    mark = "\ufeff" * source.has_bom
-    before, after = (_lines(mark + apply(source.text, each)) for each in (numbers, kept + edits))
-    name = os.path.relpath(source.path)
-    for line in difflib.unified_diff(before, after, f"a/{name}", f"b/{name}"):
-        line = re.sub(r"\d+\0", "", line, count=1)
-        yield line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n"
-
-
-def _lines(text: str) -> list[str]:
-    """Split at line feeds alone, as patch and git do."""
-    *whole, last = text.split("\n")
-    return [f"{line}\n" for line in whole] + [last] * bool(last)

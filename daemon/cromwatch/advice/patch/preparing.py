@@ -2,8 +2,8 @@
 
 from WDL import Expr, Type
 
-from cromwatch.advice.patch.scope import Declined, Edit, Scope, arguments_of, name_of, nodes
-from cromwatch.advice.patch.values import CACHE_FLAG
+from cromwatch.advice.patch.edits import CACHE_FLAG, Declined, Edit
+from cromwatch.advice.patch.scope import Scope, arguments_of, name_of, nodes
 from cromwatch.advice.result import EvenArray
 from cromwatch.advice.rules import number, size_from_first
 

@@ -1,8 +1,8 @@
 """What a task's expressions depend on, and which of its declarations a user can set."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import product
-from typing import NamedTuple
 
 import WDL
 from WDL import Expr, Tree, Type
@@ -10,16 +10,7 @@ from WDL import Expr, Tree, Type
 from cromwatch.advice.patch.sources import Source
 
 _PURE_FUNCTIONS = ("select_first", "defined", "ceil", "floor", "round", "min", "max")
-
-
-class Declined(Exception):
-    """The change would be unsafe or would have no effect. The message says what to do instead."""
-
-
-class Edit(NamedTuple):
-    start: int
-    end: int
-    text: str
+_MULTIPLIER = re.compile("multipl|factor|scale", re.IGNORECASE)
 
 
 def nodes(root: WDL.SourceNode) -> Iterator[WDL.SourceNode]:
@@ -109,6 +100,17 @@ class Scope:
             declaration and name in self.inputs and declaration.type.optional and not declaration.expr
         )
 
+    def is_set_test(self, name: str | None) -> str | None:
+        """WDL for whether a caller has set this override or multiplier. None for any other name."""
+        if self.is_override(name):
+            return f"defined({name})"
+        if name and name in self.inputs and _MULTIPLIER.search(name):
+            declaration = self.declarations[name]
+            is_one = isinstance(declaration.expr, Expr.Int | Expr.Float) and declaration.expr.value == 1
+            if is_one and not declaration.type.optional:
+                return f"{name} != 1"
+        return None
+
     def is_always_passed(self, name: str) -> bool:
         return bool(self.calls) and all(self._passes(call, name) for call in self.calls)
 
@@ -130,14 +132,6 @@ class Scope:
 
 def _holds_only_files(kind: Type.Base) -> bool:
     return _holds_only_files(kind.item_type) if isinstance(kind, Type.Array) else isinstance(kind, Type.File)
-
-
-def apply(text: str, edits: Sequence[Edit], offset: int = 0) -> str:
-    parts, done = [], 0
-    for start, end, replacement in sorted(edits):
-        parts += [text[done : start - offset], replacement]
-        done = end - offset
-    return "".join([*parts, text[done:]])
 
 
 def default_value(scope: Scope, expr: Expr.Base) -> str | None:

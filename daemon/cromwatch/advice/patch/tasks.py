@@ -5,22 +5,22 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from WDL import Expr, Type
+from WDL import Expr
 
 from cromwatch.advice import words
+from cromwatch.advice.patch import blind_spots
 from cromwatch.advice.patch.command import tie_to_command
+from cromwatch.advice.patch.edits import Declined, Edit
 from cromwatch.advice.patch.merging import fitted_to, wanted
 from cromwatch.advice.patch.preparing import size_only_the_first
-from cromwatch.advice.patch.scope import Declined, Edit, Scope, arguments_of, default_value, name_of, nodes
+from cromwatch.advice.patch.scope import Scope, default_value
 from cromwatch.advice.patch.values import ValueRewriter
 from cromwatch.advice.result import TaskAdvice
-from cromwatch.advice.rules import Rule, Term, memory_text
+from cromwatch.advice.rules import memory_text
 from cromwatch.advice.runs import RESOURCES, Resource
 from cromwatch.model import GIB, Task
 
 KEYS: dict[Resource, tuple[str, ...]] = {"cpu": ("cpu",), "memory": ("memory",), "disk": ("disks", "disk")}
-UNSEEN_INPUT_SLOPE = 1.25
-TELLING_SPAN = 1.5  # largest input over smallest, from which history can show that size does not matter
 RERUNS = "Calls that would have been cache hits will run again"
 
 
@@ -70,15 +70,15 @@ def _patch_resource(
     value = next((runtime[key] for key in keys if key in runtime), None)
     rule, outcome = fitted_to(scope, want.rule), Outcome()
     if resource != "cpu" and value:
-        _check_scaling(scope, resource, rule, value, known)
+        blind_spots.check_scaling(scope, resource, rule, value, known)
     if resource == "disk" and value:
-        _check_streaming(scope, known)
-        rule = _with_unseen_inputs(scope, rule, value)
+        blind_spots.check_streaming(scope, known)
+        rule = blind_spots.with_unseen_inputs(scope, rule, value)
     present = _present_amount(scope, value) if value else want.most_requested
     if value and want.is_raise and present and present >= rule.largest and not rule.terms:
         return _Rewritten(outcome, set())  # someone has raised it since the last run
     tie = tie_to_command(scope, resource, value, rule)
-    if reason := tie or _other_image(scope, known) or want.hold:
+    if reason := tie or blind_spots.other_image(scope, known) or want.hold:
         if not want.is_raise or present is None:
             raise Declined(reason)
         rule = rule.lifted_to(present, 0.25)
@@ -106,7 +106,7 @@ def _patch_resource(
             outcome.notes.append(
                 f"raised {resource} in the runtime block alone: check the command's own limit."
             )
-        if resource == "memory" and not want.is_raise and (size := _only_size(known, resource)):
+        if resource == "memory" and not want.is_raise and (size := blind_spots.only_size(known, resource)):
             outcome.notes.append(f"memory was measured only with inputs of about {words.size(size / GIB)}.")
         if rewriter.paddings:
             outcome.notes.append(f"{words.listed(rewriter.paddings)} still adds to {resource}.")
@@ -124,74 +124,6 @@ def _present_amount(scope: Scope, value: Expr.Base) -> float | None:
         r"(?:local-disk)?\s*([\d.]+)\s*(?:([GM])i?B?|[A-Z]{3,5})?", default_value(scope, value) or ""
     )
     return float(found[1]) / (1024 if found[2] == "M" else 1) if found and found[1].count(".") < 2 else None
-
-
-def _check_scaling(
-    scope: Scope, resource: Resource, rule: Rule, value: Expr.Base, known: list[TaskAdvice]
-) -> None:
-    """The author's scaling with an input goes only where history shows that it is not needed."""
-    dropped = scope.measures(value) - {term.name for term in rule.terms}
-    if resource == "disk":
-        # A disk rule reads what is localized, but outputs may grow with what is streamed.
-        dropped = {name for name in dropped if _is_streamed(scope, name)}
-    elif rule.terms:
-        return
-    if dropped and _only_size(known, resource) is not None:
-        raise Declined(
-            f"it grows with {words.listed(sorted(dropped))}, and the measured runs do not differ enough "
-            "in size to show that it need not"
-        )
-
-
-def _only_size(known: list[TaskAdvice], resource: Resource) -> int | None:
-    """The bytes of input, if some call's measured runs were all near one size; 0 if that is unknown."""
-    formulas = [getattr(advice.sizing, resource) for advice in known]
-    spans = [(each.smallest_input_bytes or 0, each.largest_input_bytes or 0) for each in formulas]
-    return next((largest for smallest, largest in spans if largest <= TELLING_SPAN * smallest), None)
-
-
-def _check_streaming(scope: Scope, known: list[TaskAdvice]) -> None:
-    for name in (name for advice in known for name in advice.changes["disk"].streamed):
-        declaration = scope.declarations.get(name)
-        if declaration and "String" not in str(declaration.type) and not _is_streamed(scope, name):
-            raise Declined(
-                f"Cromwell copies {name} to the disk, yet the measured use is too small to have held it; "
-                "check which mount the monitor reads"
-            )
-
-
-def _is_streamed(scope: Scope, name: str) -> bool:
-    hints = scope.task.parameter_meta.get(name)
-    return isinstance(hints, dict) and "localization_optional" in hints
-
-
-def _with_unseen_inputs(scope: Scope, rule: Rule, value: Expr.Base) -> Rule:
-    """Keeps room for optional files that the author sizes, which history may never have held."""
-    terms = list(rule.terms)
-    for name in sorted(scope.measures(value) - {term.name for term in terms}):
-        kind, default = scope.declarations[name].type, scope.declarations[name].expr
-        is_files = isinstance(kind, Type.Array) and isinstance(kind.item_type, Type.File)
-        is_optional = kind.optional or (isinstance(default, Expr.Array) and not default.items)
-        # An array that the author does not size whole may be too long for that.
-        if is_optional and (
-            isinstance(kind, Type.File) or (is_files and _is_sized_whole(scope, value, name))
-        ):
-            terms.append(Term(name, "size", UNSEEN_INPUT_SLOPE, 0, is_files, kind.optional))
-    return Rule(tuple(terms), rule.intercept)
-
-
-def _is_sized_whole(scope: Scope, value: Expr.Base, name: str) -> bool:
-    sized = [argument for node, _ in scope.upstream(value) for argument in arguments_of(node, "size")[:1]]
-    return any(name in map(name_of, nodes(each)) and isinstance(each.type, Type.Array) for each in sized)
-
-
-def _other_image(scope: Scope, known: list[TaskAdvice]) -> str | None:
-    value = scope.task.runtime.get("docker") or scope.task.runtime.get("container")
-    written = value.literal.value if isinstance(value, Expr.String) and value.literal else None
-    measured = {advice.image for advice in known if advice.image}
-    if written and measured and not any(image.endswith(written) for image in measured):
-        return f"this file uses the image {written}, but the latest runs used {min(measured)}; run it first"
-    return None
 
 
 def _added(scope: Scope, resource: Resource, text: str, on_google: bool) -> Edit:

@@ -8,11 +8,10 @@ from typing import NamedTuple
 from WDL import Expr, Type
 
 from cromwatch.advice import words
-from cromwatch.advice.patch.scope import Declined, Edit, Scope, apply, arguments_of, name_of
+from cromwatch.advice.patch.edits import CACHE_FLAG, Declined, Edit, apply
+from cromwatch.advice.patch.scope import Scope, arguments_of, name_of
 from cromwatch.advice.rules import Rule, memory_text
 from cromwatch.advice.runs import Resource
-
-CACHE_FLAG = "--allow-cache-miss"
 
 _UNIT = re.compile(r"\s*([KMGT]i?B?|B)\b")
 _NUMBER = r"(\d+(?:\.\d+)?)?"
@@ -40,14 +39,17 @@ class ValueRewriter:
 
     def rewrite(self, expr: Expr.Base, per_gib: int | None = None) -> str:
         """`per_gib` is the unit where the expression is the amount alone, and None where it is all of it."""
-        scope, is_text = self._scope, isinstance(expr.type, Type.String)
+        scope, is_text = self._scope, _is_text(expr)
         knobs = scope.knobs(expr)
         if per_gib is None and not is_text and self._resource != "memory":
             per_gib = 1
         if (name := name_of(expr)) and name in scope.declarations:
             return self._declared(name, per_gib)
-        if not knobs and (per_gib or self._resource == "memory"):
-            return self._amount(per_gib) if per_gib else memory_text(self._rule, self._whole_gib)
+        new = self._amount(per_gib) if per_gib else None
+        if not per_gib and self._resource == "memory":
+            new = memory_text(self._rule, self._whole_gib)
+        if new and not knobs:
+            return new
         if is_text == (per_gib is None):
             if fallback := self._fallback(expr):
                 return self._with(expr, Edit(*self._source.span(fallback), self.rewrite(fallback, per_gib)))
@@ -55,11 +57,10 @@ class ValueRewriter:
                 return self._with(expr, Edit(*self._source.span(padded), self.rewrite(padded, per_gib)))
             if is_text and (edited := self._with_new_amount(expr)):
                 return edited
-            if knobs and all(map(scope.is_override, knobs)) and (per_gib or self._resource == "memory"):
+            tests = list(filter(None, map(scope.is_set_test, knobs)))
+            if new and len(tests) == len(knobs):
                 self._keep_overrides(knobs)
-                given = " || ".join(f"defined({knob})" for knob in knobs)
-                new = self._amount(per_gib) if per_gib else memory_text(self._rule, self._whole_gib)
-                return f"(if {given} then {self._source.of(expr)} else {new})"
+                return f"(if {' || '.join(tests)} then {self._source.of(expr)} else {new})"
         if knobs:
             raise Declined(
                 f"it is worked out from {words.listed(knobs)}, which callers may set: edit it by hand"
@@ -100,17 +101,27 @@ class ValueRewriter:
 
     def _fallback(self, expr: Expr.Base) -> Expr.Base | None:
         """The part that counts when no override is set."""
-        fallback = None
-        overrides: list[str | None] = []
+        scope = self._scope
         if (arguments := arguments_of(expr, "select_first")) and isinstance(arguments[0], Expr.Array):
             *first, fallback = arguments[0].items
-            overrides = [name_of(each) for each in first]
+            overrides = [name if scope.is_override(name) else None for name in map(name_of, first)]
         elif isinstance(expr, Expr.IfThenElse):
-            fallback, overrides = expr.alternative, list(_tested(expr.condition))
-        if not overrides or not all(map(self._scope.is_override, overrides)):
+            fallback, overrides = expr.alternative, list(self._tested(expr.condition))
+        else:
+            return None
+        if not overrides or not all(overrides):
             return None
         self._keep_overrides(list(filter(None, overrides)))
         return fallback
+
+    def _tested(self, condition: Expr.Base) -> Iterator[str | None]:
+        """The overrides in `defined(a) || multiplier != 1`, and None for any other test."""
+        if either := arguments_of(condition, "_lor"):
+            for each in either:
+                yield from self._tested(each)
+        else:
+            name = next(map(name_of, arguments_of(condition, "defined", "_neq")), None)
+            yield name if str(condition) == self._scope.is_set_test(name) else None
 
     def _padded(self, expr: Expr.Base) -> Expr.Base | None:
         """The estimate in `ceil(3 * size(bam)) + additional_disk`, where the input only adds to it."""
@@ -141,12 +152,7 @@ class ValueRewriter:
             per_gib = 1 if unit[1][0] == "G" else 1024
         elif unit or self._resource == "memory":
             return None
-        elif (
-            slot.expr
-            and isinstance(slot.expr.type, Type.String)
-            and self._resource == "disk"
-            and not following
-        ):
+        elif self._resource == "disk" and not following and slot.expr and _is_text(slot.expr):
             return None  # the expression may hold the disk's type too
         else:
             per_gib = 1
@@ -172,9 +178,7 @@ class ValueRewriter:
                     end = self._source.text.index("}", self._source.span(part.expr)[1]) + 1
                     yield _Piece(start, end, expr=part.expr, quote=quote)
                 start = end
-        elif isinstance(expr.type, Type.String) and (
-            operands := arguments_of(expr, "_add", "_interpolation_add")
-        ):
+        elif _is_text(expr) and (operands := arguments_of(expr, "_add", "_interpolation_add")):
             for operand in operands:
                 yield from self._pieces(operand)
         else:
@@ -184,21 +188,16 @@ class ValueRewriter:
         return apply(self._source.of(expr), [edit], self._source.span(expr)[0])
 
 
+def _is_text(expr: Expr.Base) -> bool:
+    return isinstance(expr.type, Type.String)
+
+
 def _operand(amount: str) -> str:
     """Beside a string, a bare sum would be joined on digit by digit."""
     outside, count = amount, 1
     while count:
         outside, count = re.subn(r"\([^()]*\)", "", outside)
     return f"({amount})" if re.search(r"\+|^if\b", outside) else amount
-
-
-def _tested(condition: Expr.Base) -> Iterator[str | None]:
-    """The names in defined(a) || defined(b), and None for anything else."""
-    if either := arguments_of(condition, "_lor"):
-        for each in either:
-            yield from _tested(each)
-    else:
-        yield next(map(name_of, arguments_of(condition, "defined")), None)
 
 
 def _find_amount(pieces: list[_Piece], resource: Resource) -> tuple[_Piece | None, str]:
@@ -217,9 +216,8 @@ def _find_amount(pieces: list[_Piece], resource: Resource) -> tuple[_Piece | Non
         if found[1]:
             # Digits that run straight into an expression are only part of the amount.
             is_whole = rest or index + 1 == len(pieces)
-            return _Piece(
-                piece.start + found.start(1), piece.start + found.end(1), quote=piece.quote
-            ) if is_whole else None, rest
+            digits = _Piece(piece.start + found.start(1), piece.start + found.end(1), quote=piece.quote)
+            return digits if is_whole else None, rest
         if rest or index + 1 == len(pieces):
             return None, ""
         index += 1
