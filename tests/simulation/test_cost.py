@@ -143,6 +143,7 @@ def test_the_shipped_table_leaves_plans_out_and_says_how_to_get_them(tmp_path, m
         ([], "instance_mapping: {regoin_name: x}", "instance_mapping.regoin_name"),
         ([], "consumption_model_mapping: {ec2_savings_plan_duration: 2}", "should be 1 or 3"),
         ([], "a: [", "not valid YAML"),
+        ([], "# to do", "holds no settings"),
     ],
 )
 def test_bad_usage_is_named_and_writes_nothing(tmp_path, options, yaml, message):
@@ -261,9 +262,8 @@ def test_a_record_that_may_make_the_total_wrong_gets_a_note(tmp_path, second, wo
     assert [words in note for note in notes] == ([True] if words else [])
 
 
-@pytest.mark.parametrize("yaml", ["", "consumption_model_mapping: {ec2_savings_plan_duration: '3'}"])
-def test_yaml_that_is_empty_or_quotes_a_default_changes_nothing(tmp_path, yaml):
-    config = written(tmp_path, [yaml], "config.yml")
+def test_yaml_may_quote_its_numbers(tmp_path):
+    config = written(tmp_path, ["consumption_model_mapping: {ec2_savings_plan_duration: '3'}"], "config.yml")
     assert cost(tmp_path, "csv", ONE_JOB, "--config", config) == cost(tmp_path, "csv", ONE_JOB)
 
 

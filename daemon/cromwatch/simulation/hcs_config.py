@@ -71,7 +71,9 @@ def read_hcs_config(path: Path, base: Config) -> Config:
     try:
         if path.stat().st_size > _LARGEST_BYTES:
             raise BadUsage(f"{path} is larger than {_LARGEST_BYTES >> 10} KiB, so it is no config file")
-        file = _File.model_validate(yaml.safe_load(path.read_bytes()) or {})
+        if not (document := yaml.safe_load(path.read_bytes())):
+            raise BadUsage(f"{path} holds no settings")
+        file = _File.model_validate(document)
     except OSError as error:
         raise BadUsage(f"cannot read {path}: {error.strerror}") from None
     except ValidationError as error:
