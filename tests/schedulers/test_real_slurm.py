@@ -1,13 +1,18 @@
 import json
+import re
 import shlex
 import sqlite3
+import subprocess
 import sys
 from contextlib import closing
 
 import pytest
 
+from cromwatch.schedulers.jobs import Ending, ReadLog
+from cromwatch.schedulers.lookup import Accounting
+from cromwatch.settings.scheduler import SchedulerSettings
 from tests.support.cromwell import start_cromwell
-from tests.support.programs import run_cromwatch, wait_until
+from tests.support.programs import REPOSITORY, run_cromwatch, wait_until
 from tests.support.slurm import start_slurm
 
 pytestmark = pytest.mark.service
@@ -72,10 +77,23 @@ def test_cost_runs_sacct_and_reads_each_of_its_formats_alike(slurm, finished_job
     assert live["right_sized"]["total_usd"] <= live["total_usd"]
     for name, option in (("all.txt", "--format=ALL"), ("all.json", "--json")):
         (tmp_path / name).write_text(slurm.run("sacct", "-DP", "-S", "now-1days", option))
+    manual = (REPOSITORY / "docs/cost-simulation.md").read_text()
+    export = re.search(r"(?s)SLURM_TIME_FORMAT=%s sacct .*?> export.txt", manual)[0]
+    subprocess.run(["sh", "-c", export], cwd=tmp_path, env=slurm.env, check=True)
+    for name in ("all.txt", "all.json", "export.txt"):
         saved = cost("slurm", "--sacct-input-file", name)
         assert (saved["job_core_hours"], saved["total_usd"]) == pytest.approx(
             (finished_jobs, live["total_usd"])
         )
+
+
+def test_a_job_cancelled_in_the_queue_has_a_record_of_no_length(slurm, finished_jobs, monkeypatch):
+    monkeypatch.setenv("PATH", slurm.env["PATH"])
+    job_id = slurm.submit("true", "--begin=now+3600")
+    slurm.run("scancel", job_id)
+    accounting = Accounting(SchedulerSettings(kind="slurm"))
+    (run,) = wait_until(lambda: accounting.records([job_id], 0, ReadLog()).get(job_id), "its record")
+    assert (run.ending, run.run_seconds) == (Ending.CANCELLED, 0)
 
 
 def test_a_task_that_cromwell_submits_appears_with_its_peak_and_no_monitor(slurm, finished_jobs, tmp_path):
