@@ -6,6 +6,7 @@ from cromwatch.advice.result import ALL_HISTORY, published
 from cromwatch.cli.common import json_option, print_json, with_progress, with_settings
 from cromwatch.cli.import_ import workflow_option
 from cromwatch.errors import BadInput
+from cromwatch.report.units import count
 from cromwatch.service.analysis import analysis
 from cromwatch.service.importing import find_files
 from cromwatch.settings import Settings
@@ -53,6 +54,6 @@ def command(
             if each.problem:
                 click.echo(f"Skipped {click.format_filename(each.path)}: {each.problem}", err=True)
         advice = work.write(output, llm_debug)
-    click.echo(f"Wrote {output}: {len(advice)} tasks", err=as_json)
+    click.echo(f"Wrote {output}: {count(len(advice), 'task')}", err=as_json)
     if as_json:
         print_json(published(advice, ALL_HISTORY))

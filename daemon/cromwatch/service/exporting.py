@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +11,7 @@ from cromwatch.cromwell.client import Client
 from cromwatch.errors import CromwatchError
 from cromwatch.files import Files
 from cromwatch.model import TERMINAL_STATUSES
+from cromwatch.report.writing import write_file
 from cromwatch.settings import Settings
 from cromwatch.tsv import report_lines
 
@@ -42,14 +42,9 @@ def _export(client: Client, collector: Collector, folder: Path, workflow_id: str
     path, outage = folder / f"{workflow.id}.tsv", workflow.storage_outage
     if outage and path.exists():
         return Exported(workflow_id, problem=f"{path} was left as it is, because {outage}")
-    unfinished = path.with_name(f".{path.name}.part")
     try:
-        with unfinished.open("w", encoding="utf-8", newline="") as file:
-            file.writelines(report_lines(workflow))
-        unfinished.replace(path)
+        write_file(path, "".join(report_lines(workflow)).encode())
     except OSError as error:
-        with suppress(OSError):
-            unfinished.unlink()
         return Exported(workflow_id, problem=f"cannot write {path}: {error.strerror}")
     return Exported(
         workflow_id,
