@@ -70,6 +70,7 @@ def test_the_stock_local_backend_is_told_to_monitor_and_to_record_requests(insta
     fake.add("OnGoogle")
     found = warnings(install)
     assert found.keys() == {"Workflow Bare", "Workflow Wrapped", "Monitoring", "Requests"}
+    assert found["Workflow Wrapped"].endswith("; no request recorded")
     assert found["Monitoring"].startswith("missing in Bare.")
     assert LOCAL_SUBMIT in found["Monitoring"]
     assert found["Requests"].startswith("missing in Wrapped, Bare.")

@@ -18,6 +18,7 @@ RECENT_ROWS = 200
 SAMPLED_WORKFLOWS = 10
 SAMPLING_SECONDS = 60
 
+_MONITORING, _REQUESTS = "Monitoring", "Requests"
 _UNREADABLE = {
     UsageProblem.LOG_DENIED: "Give this user read access to Cromwell's execution folders or bucket.",
     UsageProblem.LOG_UNREACHABLE: "Check the store's credentials and endpoint: see docs/collecting.md.",
@@ -53,7 +54,7 @@ def try_recent_workflows(client: Client, settings: Settings) -> Iterator[Check]:
                 steps = _missing_setup(ran, settings)
                 for step in steps:
                     to_set_up[step].append(str(row.name))
-                yield _judge(workflow, ran, needs_setup=bool(steps))
+                yield _judge(workflow, ran, {subject for subject, _ in steps})
     if untried:
         yield Check("Workflows", "ok", f"{len(untried)} more names were not tried; the dashboard covers all")
     for (subject, how), names in sorted(to_set_up.items()):
@@ -75,23 +76,25 @@ def _missing_setup(ran: list[Attempt], settings: Settings) -> set[tuple[str, str
     if settings.scheduler.enabled:  # its accounting gives both usage and requests
         ran = [each for each in ran if each.machine.platform is not Platform.CLUSTER]
     platforms = {each.machine.platform for each in ran if each.usage_problem is UsageProblem.NOT_MONITORED}
-    steps = {("Monitoring", how_to_monitor(platform)) for platform in platforms}
+    steps = {(_MONITORING, how_to_monitor(platform)) for platform in platforms}
     requests = [
         each.request
         for each in ran
         if each.machine.platform is Platform.CLUSTER and each.usage_problem is not UsageProblem.NEVER_RAN
     ]
     if requests and all(each.cpu is None and each.memory_bytes is None for each in requests):
-        steps.add(("Requests", how_to_record_requests()))
+        steps.add((_REQUESTS, how_to_record_requests()))
     return steps
 
 
-def _judge(workflow: Workflow, ran: list[Attempt], *, needs_setup: bool) -> Check:
+def _judge(workflow: Workflow, ran: list[Attempt], missing: set[str]) -> Check:
     subject = f"Workflow {workflow.name}"
     problems = Counter(each.usage_problem for each in ran if each.usage is None)
     measured = len(ran) - problems.total()
     message = f"{measured} of {len(ran)} attempts measured in {workflow.id}"
     message += "".join(f"; {number} {problem}" for problem, number in problems.most_common())
+    if _REQUESTS in missing:
+        message += "; no request recorded"
     if measured:
         # One lost log among many is what a preemption leaves.
         del problems[UsageProblem.LOG_MISSING]
@@ -101,4 +104,4 @@ def _judge(workflow: Workflow, ran: list[Attempt], *, needs_setup: bool) -> Chec
     if unsized := sorted({name for each in ran for name, size in each.inputs.items() if size.bytes is None}):
         advice = "Formulas cannot use inputs that are deleted, or that this user cannot see."
         return Check(subject, "warning", f"{message}; cannot size {', '.join(unsized[:5])}\n{advice}")
-    return Check(subject, "warning" if needs_setup else "ok", message)
+    return Check(subject, "warning" if missing else "ok", message)
