@@ -105,6 +105,7 @@ class FrameBuilder:
 
 
 def frame_of_rows(rows: Iterable[Sequence[Any]]) -> pd.DataFrame:
+    """The history frame of rows from attempt_row, with no database."""
     builder = FrameBuilder()
     for row in rows:
         builder.add(*row)

@@ -9,8 +9,9 @@ from cromwatch.frames import attempt_row, frame_of_rows
 from cromwatch.model import DAY, GIB
 from cromwatch.report import units
 from cromwatch.report.figures import dates, thin
+from cromwatch.report.plotted_runs import PlottedRuns
 from cromwatch.report.request_changes import request_changes
-from cromwatch.report.resources import MEMORY, Runs
+from cromwatch.report.resources import MEMORY
 from tests.report.histories import attempt, workflow_of
 
 
@@ -105,7 +106,7 @@ def test_an_edit_is_a_change_of_request_and_a_formula_is_not(requests, changed_a
         for day, (gib, size) in enumerate(zip(requests, SIZES, strict=True))
     ]
     rows = [attempt_row(each.id, attempt) for each in workflows for attempt in each.attempts]
-    changes = request_changes(Runs(frame_of_rows(rows)), MEMORY)
+    changes = request_changes(PlottedRuns(frame_of_rows(rows)), MEMORY)
     assert [(change.at // DAY, change.after / GIB) for change in changes] == [
         (day, requests[day]) for day in changed_at
     ]

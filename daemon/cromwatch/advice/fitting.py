@@ -1,24 +1,21 @@
 """The rule that covers every peak: a constant, or a line in the inputs that explain usage."""
 
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 
 from cromwatch.advice.demand import Demand
+from cromwatch.advice.drivers import SMALLEST_RISE_GIB, best_driver
 from cromwatch.advice.inputs import Floats, Input, Mask
 from cromwatch.advice.lines import Trend, trend, varies
 from cromwatch.advice.rules import Rule
-from cromwatch.advice.runs import FEWEST_RUNS, Runs
+from cromwatch.advice.runs import Runs
 from cromwatch.model import Platform
 
 BASE_MARGIN, SCATTER_MARGIN = 1.05, 3
-WEAK_CORRELATION, STRONG_CORRELATION = 0.3, 0.7
-# Steeper than this, a small file merely goes with usage, and an unusual one would ask for terabytes.
-STEEPEST_SLOPE = 200
-MOST_PREDICTORS, MOST_CANDIDATES = 3, 8
+STRONG_CORRELATION = 0.7
 MOST_CARRIED, MOST_CARRIED_IF_CHANGING = 4, 6
-SMALLEST_RISE_GIB = 0.25  # a formula's own step
 
 Growth = Literal["linear", "faster", "slower"]
 
@@ -32,15 +29,6 @@ class Fit:
     left_out: list[Input] = field(default_factory=list)  # localized, of some size, and in the constant
     growth: Growth = "linear"
     streamed: list[str] = field(default_factory=list)  # large inputs that the disk cannot have held
-
-
-class _Driver(NamedTuple):
-    """The weighted sum of inputs that explains usage."""
-
-    inputs: list[Input]
-    weights: Floats  # the largest is 1
-    gib: Floats
-    line: Trend
 
 
 def fit(runs: Runs, demand: Demand) -> Fit:
@@ -66,7 +54,7 @@ def margin_for(runs: Runs, demand: Demand) -> float:
 def _fit_memory(runs: Runs, demand: Demand) -> Fit:
     margin = margin_for(runs, demand)
     constant = Fit(Rule((), float(np.nanmax(demand.gib)) * margin).lifted_to(0.25, 0.25), margin)
-    driver = _best_driver(runs, demand.gib, demand.measured)
+    driver = best_driver(runs, demand.gib, demand.measured)
     if not driver:
         return constant
     predictors, weights, x, line = driver
@@ -92,7 +80,7 @@ def _fit_disk(runs: Runs, demand: Demand) -> Fit:
     # On a shared filesystem the inputs are links, which a monitor may not count.
     is_linked = runs.has("platform", Platform.CLUSTER) & (demand.gib < inputs_gib)
     need = np.where(is_linked, demand.gib + inputs_gib, np.maximum(demand.gib, inputs_gib))
-    carried_gib = _sum(carried, rows)
+    carried_gib = sum((each.reading() * each.gib_per_reading(rows) for each in carried), np.zeros(runs.count))
     written = need - sum((each.gib for each in carried), np.zeros(runs.count))
 
     slopes = dict.fromkeys((each.name for each in carried), 1.0)
@@ -100,7 +88,7 @@ def _fit_disk(runs: Runs, demand: Demand) -> Fit:
     known = rows & ~np.isnan(written)
     least = 0.0
     growth: Growth = "linear"
-    if driver := _best_driver(runs, written, rows):
+    if driver := best_driver(runs, written, rows):
         predictors, weights, x, line = driver
         known &= ~np.isnan(x)
         for each, slope in zip(predictors, _cheapest_slope(x, written, known, line) * weights, strict=True):
@@ -116,81 +104,6 @@ def _fit_disk(runs: Runs, demand: Demand) -> Fit:
     large = {each.name for each in runs.inputs.values() if (each.gib[rows] >= 1).any()}
     streamed = sorted(large - {each.name for each in localized})
     return Fit(rule, margin, predictors, carried, left_out, growth, streamed)
-
-
-def _sum(inputs: list[Input], rows: Mask) -> Floats:
-    return sum((each.reading() * each.gib_per_reading(rows) for each in inputs), np.zeros(len(rows)))
-
-
-def _best_driver(runs: Runs, y: Floats, rows: Mask) -> _Driver | None:
-    """Adds inputs to a sum for as long as each one clearly explains more."""
-    rows = rows & ~np.isnan(y)
-    enough = max(FEWEST_RUNS, rows.sum() / 2)
-    readings: dict[str, Floats] = {}
-    for each in runs.inputs.values():
-        if each.form and len(readings) < MOST_CANDIDATES:
-            values = _sum([each], rows)
-            if (known := rows & ~np.isnan(values)).sum() >= enough and varies(values[known]):
-                readings[each.name] = values
-
-    def driver(inputs: list[Input]) -> _Driver | None:
-        columns = np.column_stack([readings[each.name] for each in inputs])
-        known = rows & ~np.isnan(columns).any(axis=1)
-        if known.sum() < enough:
-            return None
-        weights = _weights(columns[known], y[known])
-        gib = columns @ weights
-        line = _credible_trend(gib[known], y[known])
-        return line and _Driver(inputs, weights, gib, line)
-
-    best: _Driver | None = None
-    unused = list(readings)
-    for _ in range(MOST_PREDICTORS):
-        chosen = best.inputs if best else []
-        options = list(filter(None, (driver([*chosen, runs.inputs[name]]) for name in unused)))
-        if not options:
-            break
-        # An index file tracks its data file, so among near equals the largest input wins.
-        top = min(_unexplained(each.line) for each in options)
-        option = next(each for each in options if _unexplained(each.line) <= 1.1 * top + 0.02)
-        if best and not _is_clearly_better(option.line, best.line):
-            break
-        best = option
-        unused.remove(option.inputs[-1].name)
-    return best
-
-
-def _weights(columns: Floats, y: Floats) -> Floats:
-    """Equal, which reads best, unless there are runs enough to show that some inputs count for more."""
-    equal = np.ones(columns.shape[1])
-    if len(equal) == 1 or len(np.unique(columns.sum(axis=1))) < FEWEST_RUNS * len(equal):
-        return equal
-    # Relative errors, or the one largest run would choose the weights.
-    scale = 1 / np.maximum(y, 0.2 * np.abs(y).mean() + 1e-9)
-    slopes = np.linalg.lstsq(np.column_stack([columns, np.ones(len(y))]) * scale[:, None], y * scale)[0][:-1]
-    if slopes.min() <= 0:
-        return equal
-    weights = np.asarray(slopes / slopes.max())
-    return weights if _is_clearly_better(trend(columns @ weights, y), trend(columns @ equal, y)) else equal
-
-
-def _is_clearly_better(line: Trend, other: Trend) -> bool:
-    return _unexplained(line) <= 0.7 * _unexplained(other) - 0.001
-
-
-def _unexplained(line: Trend) -> float:
-    return 1 - line.correlation**2
-
-
-def _credible_trend(x: Floats, y: Floats) -> Trend | None:
-    if (line := trend(x, y)).correlation < WEAK_CORRELATION:
-        return None
-    # Shards that share a file are one observation of its size.
-    freedom = max(1, len(np.unique(x)) - 2)
-    is_significant = line.correlation**2 * freedom >= 4 * _unexplained(line)
-    rise = line.slope * np.ptp(x)
-    matters = rise >= SMALLEST_RISE_GIB or (line.slope >= 0.01 and rise >= 0.05 * y.max())
-    return line if is_significant and matters and line.slope <= STEEPEST_SLOPE else None
 
 
 def _cheapest_slope(x: Floats, y: Floats, rows: Mask, line: Trend) -> float:

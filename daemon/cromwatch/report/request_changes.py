@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from cromwatch.report.resources import Resource, Runs
+from cromwatch.report.plotted_runs import PlottedRuns
+from cromwatch.report.resources import Resource
 
 MAX_CHANGES = 5
 STEADY_WORKFLOWS = 3
@@ -18,7 +19,7 @@ class RequestChange(NamedTuple):
     after: float
 
 
-def request_changes(runs: Runs, resource: Resource) -> list[RequestChange]:
+def request_changes(runs: PlottedRuns, resource: Resource) -> list[RequestChange]:
     """The latest steps between workflows that held on both sides, or that inputs cannot explain."""
     # Retries are left out, since Cromwell raises their memory by itself.
     rows = np.flatnonzero((runs["attempt"] == 1) & (runs[resource.requested] > 0) & (runs["ended_at"] > 0))

@@ -15,8 +15,9 @@ from cromwatch.report.addresses import task_csv, task_page
 from cromwatch.report.commentary import current_commentary
 from cromwatch.report.layout import Page
 from cromwatch.report.phases import PHASES, Phase
+from cromwatch.report.plotted_runs import PlottedRuns
 from cromwatch.report.request_changes import request_changes
-from cromwatch.report.resources import BUSY_CPU, CPU, DISK, DURATION, MEMORY, Runs
+from cromwatch.report.resources import BUSY_CPU, CPU, DISK, DURATION, MEMORY
 from cromwatch.report.windows import Window
 from cromwatch.store.history import attempt_series
 
@@ -63,8 +64,8 @@ def task_page_of(
     embedded_csv: str | None = None,
 ) -> Page:
     advice, history = assessment
-    runs, sizing = Runs(history), advice.sizing or Sizing()
-    changes = {resource: request_changes(runs, resource) for resource in runs.plotted()}
+    runs, sizing = PlottedRuns(history), advice.sizing or Sizing()
+    changes = {resource: request_changes(runs, resource) for resource in runs.resources()}
     context = {
         "advice": advice,
         "sizing": sizing,
@@ -85,7 +86,7 @@ def task_page_of(
     return Page(task_page(advice.key), str(advice.key), "task.html", context)
 
 
-def _examples(db: Database, history: pd.DataFrame, runs: Runs) -> list[Example]:
+def _examples(db: Database, history: pd.DataFrame, runs: PlottedRuns) -> list[Example]:
     sampled = runs["samples"] > 0
     whole = np.flatnonzero(sampled & runs.whole(MEMORY))
     by_memory = whole[np.argsort(np.nan_to_num(runs[MEMORY.used][whole]))]
@@ -115,7 +116,7 @@ def _spread(name: str, values: figures.Numbers, describe: Callable[[float | None
     return Spread(name, len(values), [describe(each) for each in quantiles])
 
 
-def _spreads(runs: Runs) -> list[Spread]:
+def _spreads(runs: PlottedRuns) -> list[Spread]:
     spreads = [
         *(
             _spread(each.title, runs[each.used][runs.whole(each)], each.describe)
@@ -128,7 +129,7 @@ def _spreads(runs: Runs) -> list[Spread]:
     return [spread for spread in spreads if spread.attempts]
 
 
-def _phase_times(runs: Runs) -> list[PhaseTime]:
+def _phase_times(runs: PlottedRuns) -> list[PhaseTime]:
     return [
         PhaseTime(phase, seconds, _spread(phase.name, runs[column], units.duration))
         for phase, column in zip(PHASES, PHASE_COLUMNS, strict=True)

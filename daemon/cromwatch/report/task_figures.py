@@ -11,8 +11,9 @@ from cromwatch.advice.result import Change, Line, Sizing, TaskAdvice
 from cromwatch.model import GIB
 from cromwatch.report import figures, units
 from cromwatch.report.figures import Figure, Numbers, Trace, colour, scaled, thin
+from cromwatch.report.plotted_runs import PlottedRuns
 from cromwatch.report.request_changes import RequestChange
-from cromwatch.report.resources import CPU, DISK, DURATION, MEMORY, Resource, Runs
+from cromwatch.report.resources import CPU, DISK, DURATION, MEMORY, Resource
 from cromwatch.report.units import Unit
 from cromwatch.store.history import Series
 
@@ -30,7 +31,9 @@ class Chart(NamedTuple):
     note: str = ""  # what is left out, or why there is no figure
 
 
-def against_input(runs: Runs, resource: Resource, changes: list[RequestChange], advice: TaskAdvice) -> Chart:
+def against_input(
+    runs: PlottedRuns, resource: Resource, changes: list[RequestChange], advice: TaskAdvice
+) -> Chart:
     sizing = advice.sizing or Sizing()
     formula = {MEMORY: sizing.memory, DISK: sizing.disk}.get(resource)
     line = formula.line if formula else None
@@ -72,7 +75,7 @@ def against_input(runs: Runs, resource: Resource, changes: list[RequestChange], 
     )
 
 
-def over_time(runs: Runs, resource: Resource, changes: list[RequestChange]) -> Chart:
+def over_time(runs: PlottedRuns, resource: Resource, changes: list[RequestChange]) -> Chart:
     x, y, requested = runs["ended_at"], runs.used(resource), runs[resource.requested]
     if not (plotted := np.isfinite(x) & np.isfinite(y)).any():
         return Chart(resource.title, None, "Not measured.")
@@ -120,7 +123,7 @@ def over_time(runs: Runs, resource: Resource, changes: list[RequestChange]) -> C
     )
 
 
-def within_run(runs: Runs, row: int, series: Series) -> list[Chart]:
+def within_run(runs: PlottedRuns, row: int, series: Series) -> list[Chart]:
     seconds = series["seconds"]
     charts = []
     for resource, column in ((MEMORY, "memory_bytes"), (DISK, "disk_bytes"), (CPU, "cpu_cores")):
@@ -162,7 +165,7 @@ def _proposed_request(change: Change | None, inputs: tuple[str, ...], sizes: Num
 
 
 def _points(
-    runs: Runs, resource: Resource, x: Numbers, place: Callable[[Numbers], Sequence[Any]], unit: Unit
+    runs: PlottedRuns, resource: Resource, x: Numbers, place: Callable[[Numbers], Sequence[Any]], unit: Unit
 ) -> Iterator[Trace]:
     y, whole = runs.used(resource), runs.whole(resource)
     dot = {"size": 5, "opacity": 0.65} if whole.sum() > 150 else {"size": 7, "opacity": 0.85}
@@ -206,7 +209,7 @@ def _line(name: str, x: Sequence[Any], y: Sequence[float], style: dict[str, Any]
 
 
 def _current_request(
-    runs: Runs, resource: Resource, changes: list[RequestChange], x: Numbers, ends: Numbers
+    runs: PlottedRuns, resource: Resource, changes: list[RequestChange], x: Numbers, ends: Numbers
 ) -> tuple[Numbers, Numbers] | None:
     """What first attempts have asked for since the request was last changed."""
     requested = runs[resource.requested]

@@ -1,15 +1,16 @@
 """Stored attempts as jobs."""
 
+from functools import reduce
+
 import numpy as np
 import pandas as pd
 
 from cromwatch.model import GIB
+from cromwatch.pricing.pricer import CACHE_HIT, DEFAULT_CPUS, DEFAULT_MEMORY_GIB
 from cromwatch.schedulers.jobs import NEVER_STARTED, UNREQUESTED_MEMORY_MARGIN, Floats, Jobs, ReadLog, settled
 from cromwatch.simulation.simulator import RightSizing
 
-# What Cromwell's cloud backends give a task that asks for nothing.
-DEFAULT_CPU, DEFAULT_MEMORY_GIB = 1, 2
-CACHE_HIT, NOT_TIMED = "cache hit", "no dates or run time recorded"
+NOT_TIMED = "no dates or run time recorded"
 
 BY_ADVICE = RightSizing(
     lambda jobs: (jobs.details["advised_cpu"], jobs.details["advised_gib"]),
@@ -24,14 +25,7 @@ def jobs_of_history(history: pd.DataFrame, log: ReadLog) -> Jobs:
     def numbers(name: str) -> Floats:
         return history[name].to_numpy(dtype=float)
 
-    def first_known(*columns: Floats) -> Floats:
-        return (
-            columns[0]
-            if len(columns) == 1
-            else np.where(np.isnan(columns[0]), first_known(*columns[1:]), columns[0])
-        )
-
-    seconds = first_known(numbers("billed_seconds"), numbers("run_seconds"), numbers("running_seconds"))
+    seconds = _first_known(numbers("billed_seconds"), numbers("run_seconds"), numbers("running_seconds"))
     began, wait = numbers("started_at"), np.nan_to_num(numbers("queued_seconds"))
     started = np.fmax(numbers("ended_at") - np.nan_to_num(numbers("finishing_seconds")) - seconds, began)
     cpu, requested_gib = numbers("cpu_request"), numbers("memory_request_bytes") / GIB
@@ -40,8 +34,8 @@ def jobs_of_history(history: pd.DataFrame, log: ReadLog) -> Jobs:
         {"advised_cpu": numbers("advised_cpu"), "advised_gib": numbers("advised_memory_bytes") / GIB},
         line=np.arange(1, len(history) + 1),
         job_id=history["workflow_id"].to_numpy(dtype=object),
-        cores=first_known(cpu, np.fmax(np.round(numbers("cpu_mean_cores")), DEFAULT_CPU)),
-        memory_gib=first_known(requested_gib, np.fmax(used_gib, DEFAULT_MEMORY_GIB)),
+        cores=_first_known(cpu, np.fmax(np.round(numbers("cpu_mean_cores")), DEFAULT_CPUS)),
+        memory_gib=_first_known(requested_gib, np.fmax(used_gib, DEFAULT_MEMORY_GIB)),
         submitted=started - wait,
         started=started,
         run_seconds=seconds,
@@ -50,7 +44,7 @@ def jobs_of_history(history: pd.DataFrame, log: ReadLog) -> Jobs:
     )
     if ((np.isnan(cpu) | np.isnan(requested_gib)) & (seconds > 0)).any():
         log.note(
-            f"Attempts with no recorded request get {DEFAULT_CPU} CPU and {DEFAULT_MEMORY_GIB} GiB, "
+            f"Attempts with no recorded request get {DEFAULT_CPUS:g} CPU and {DEFAULT_MEMORY_GIB:g} GiB, "
             "or what they used if that is more."
         )
     problems = [
@@ -59,3 +53,7 @@ def jobs_of_history(history: pd.DataFrame, log: ReadLog) -> Jobs:
         (np.isnan(started + seconds), NOT_TIMED),
     ]
     return settled(jobs, log, problems)
+
+
+def _first_known(*columns: Floats) -> Floats:
+    return reduce(lambda chosen, other: np.where(np.isnan(chosen), other, chosen), columns)
