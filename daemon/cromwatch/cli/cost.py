@@ -69,29 +69,23 @@ def cromwell(run: Run, settings: Settings) -> Result:
 
 
 def add_scheduler(kind: str, reader: Reader) -> None:
-    def simulate(
-        run: Run, _: Settings, source: Path | None, saved_as: Path | None = None, **own: Any
-    ) -> Result:
-        run.options = replace(
-            run.options, **{name: value for name, value in own.items() if value is not None}
-        )
-        if source and not saved_as:
-            return run.of_file(kind, source)
-        assert reader.query  # without one, click requires the source
-        if saved_as and not source:
-            return run.of_scheduler(kind, reader.query, saved_as)
-        raise BadUsage(
-            f"give either {reader.source.flag} to read a file "
-            f"or {reader.query.saved_as.flag} to run {reader.query.program}"
-        )
+    """Makes the command that a scheduler's module declares."""
+    query = reader.query
+
+    def simulate(run: Run, _: Settings, **options: Any) -> Result:
+        given = {name: value for name, value in options.items() if value is not None}
+        source, saved_as = given.pop("source", None), given.pop("saved_as", None)
+        run.options = replace(run.options, **given)
+        if query and bool(source) == bool(saved_as):
+            reading, asking = reader.source.flag, query.saved_as.flag
+            raise BadUsage(f"give either {reading} to read a file or {asking} to run {query.program}")
+        return run.of_scheduler(kind, query, saved_as) if query and saved_as else run.of_file(kind, source)
 
     simulate.__doc__ = reader.summary
-    options = {"source": reader.source} | ({"saved_as": reader.query.saved_as} if reader.query else {})
-    for name, (flag, text, takes) in reversed((options | dict(reader.options)).items()):
+    declared = {"source": reader.source, **({"saved_as": query.saved_as} if query else {}), **reader.options}
+    for name, (flag, text, takes) in reversed(declared.items()):
         values = _TYPES[takes] if isinstance(takes, type) else click.Choice(takes, case_sensitive=False)
-        click.option(flag, name, type=values, required=name == "source" and not reader.query, help=text)(
-            simulate
-        )
+        click.option(flag, name, type=values, required=name == "source" and not query, help=text)(simulate)
     input_kind(kind)(simulate)
 
 
