@@ -161,6 +161,20 @@ def test_an_open_page_refreshes_itself_and_keeps_its_filter(browser, tmp_path, s
             page.problems.clear()
 
 
+def test_a_refresh_waits_longer_for_a_reader_at_the_keyboard(browser, built):
+    with visit(browser, (built.site / "index.html").as_uri()) as page:
+        page.clock.install()
+        page.reload()
+        for key in ("Tab", "Enter", "Tab", "Tab"):
+            page.keyboard.press(key)
+        page.evaluate(
+            "navigation.onnavigate = (event) => { window.reloads++; event.preventDefault() }; reloads = 0"
+        )
+        for wait, reloads in (("00:30", 0), ("02:00", 1)):
+            page.clock.fast_forward(wait)
+            assert page.evaluate("cromwatch.pageWrittenAt(Infinity); reloads") == reloads
+
+
 def test_a_long_table_opens_on_its_first_rows_and_searches_them_all(browser, tmp_path):
     calls = [attempt("Wide", f"Step{number}", NOW - DAY, runs=3600 - number) for number in range(25)]
     with stored(tmp_path, [workflow_of(calls)]) as db:

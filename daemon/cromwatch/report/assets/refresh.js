@@ -2,7 +2,6 @@
 "use strict";
 
 {
-  const IDLE_MILLISECONDS = 5000;
   const updated = document.querySelector("[data-written-at]");
   const { writtenAt, stamp, refreshSeconds } = updated.dataset;
   const offline = updated.querySelector("[data-offline]");
@@ -12,9 +11,14 @@
     addEventListener(type, () => (lastTouched = performance.now()), { passive: true });
   }
 
+  // A reload closes an open list and loses a selection or the keyboard's place, so those get longer.
+  const isReading = () =>
+    document.querySelector("details[open], main :is(a, button, .scroll):focus-visible") || !getSelection().isCollapsed;
+  const isLeftAlone = () => performance.now() - lastTouched > (isReading() ? 120_000 : 5000);
+
   cromwatch.pageWrittenAt = (time) => {
     // A stamp is written after its page, so after a crash it can be the older of the two.
-    if (time > Number(writtenAt) && performance.now() - lastTouched > IDLE_MILLISECONDS) location.reload();
+    if (time > Number(writtenAt) && isLeftAlone()) location.reload();
   };
 
   const ask = () => {
