@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from cromwatch.advice import assess
 from cromwatch.advice.result import TaskAdvice
-from cromwatch.model import DAY, GIB, HOUR, FailureCause, InputSize, Platform, Status, UsageProblem
+from cromwatch.model import DAY, GIB, HOUR, Disk, FailureCause, InputSize, Platform, Status, UsageProblem
 from cromwatch.settings.advice import AdviceSettings
 from tests.advice.histories import (
     NOW,
@@ -85,6 +85,20 @@ def test_unknown_gives_the_reason_and_the_remedy(attempt, words):
     assert advice.status == "unknown"
     assert words in advice.summary
     assert advice.windows["all"].saving_usd == 0
+
+
+def test_a_log_that_a_failure_cut_short_is_not_blamed_on_the_monitoring():
+    missing = {"usage_problem": UsageProblem.LOG_MISSING}
+    advice = advise([failure(FailureCause.PREEMPTED, **missing)] * 3 + [run(None, **missing), failure()])
+    assert advice.windows["all"].problems == {"did not succeed": 3, "log missing": 1, "not monitored": 1}
+    assert "runs that succeed" in advice.summary
+
+
+def test_the_block_remembers_other_disks_after_a_call_that_never_ran():
+    never_ran = failure(ask=(None, None, None), usage_problem=UsageProblem.NEVER_RAN)
+    advice = advise([run(request={"other_disks": (Disk(GIB),)})] * 12 + [never_ran])
+    assert "Keep the task's other disks" in advice.runtime_block
+    assert "other disks" not in advise([run()] * 12).runtime_block
 
 
 def test_the_day_moves_the_windows_and_nothing_else():

@@ -5,77 +5,62 @@ import uuid
 from contextlib import contextmanager
 
 import numpy as np
+from msgspec.structs import replace
 
 from cromwatch.advice import assess
 from cromwatch.model import (
     DAY,
     GIB,
-    Attempt,
     FailureCause,
-    InputSize,
-    Machine,
-    Phases,
-    Platform,
-    Request,
     Status,
-    Usage,
-    UsageProblem,
     Workflow,
 )
-from cromwatch.pricing import Pricer
 from cromwatch.report import Site
 from cromwatch.settings import Settings
 from cromwatch.store.advice import all_advice, save_advice
 from cromwatch.store.folder import open_store
 from cromwatch.store.history import stored_tasks, task_history
 from cromwatch.store.workflows import save_workflow
+from tests.advice.histories import PRICER, run
 
 NOW = 1_790_000_000.0
 SETTINGS = Settings()
-PRICER = Pricer(SETTINGS.pricing)
+_OVERHEADS = {"queued": 5, "provisioning": 70, "localizing": 120, "delocalizing": 40}
 
 
 def attempt(
     workflow, task, start, *, ask=(16, 64, 500), use=(3, 6, 20), size=8, preparing=2, runs=3600, **changes
 ):
     """`ask` and `use` are cores, GiB of memory and GiB of disk. With no `use`, it is not monitored."""
-    phases = Phases(
-        queued=5, preparing=preparing, provisioning=70, localizing=120, running=runs, delocalizing=40
-    )
+    cores, memory, disk = use or (None, None, None)
     took = 235 + preparing + runs
-    usage = None
-    if use:
-        shape = np.sin(np.linspace(0.1, 2.8, 31))
-        columns = [
-            np.linspace(0, runs, 31),
-            *np.outer([use[0], use[1] * GIB, use[2] * GIB], shape / shape.max()),
-        ]
-        usage = Usage(
-            source="cromwatch",
-            scope="machine",
-            samples=360,
-            interval_seconds=10,
-            observed_seconds=runs,
-            cpu_mean_cores=use[0] * 0.9,
-            cpu_p95_cores=use[0],
-            memory_peak_bytes=int(use[1] * GIB),
-            disk_peak_bytes=int(use[2] * GIB),
-            io_p95_bytes_per_second=1e5,
-            series=np.column_stack(columns).astype("<f4").tobytes(),
-        )
-    fields = {
-        "started_at": start,
-        "ended_at": start + took,
-        "run_seconds": runs,
-        "input_bytes": int(size * GIB),
-        "inputs": {"bam": InputSize("file", 1, int(size * GIB))},
-        "request": Request(ask[0], int(ask[1] * GIB), int(ask[2] * GIB), "SSD"),
-        "machine": Machine(Platform.GOOGLE, zone="us-central1-b", billed_seconds=took - preparing),
-        "phases": phases,
-        "usage": usage,
-        "usage_problem": None if use else UsageProblem.NOT_MONITORED,
+    usual = run(
+        memory,
+        disk,
+        cores,
+        ask=ask,
+        bam=size,
+        seconds=runs,
+        machine={"zone": "us-central1-b", "billed_seconds": took - preparing},
+        usage=_sampled(use, runs) if use else {},
+        phases=_OVERHEADS | {"preparing": preparing, "running": runs},
+        workflow=workflow,
+        task=task,
+        started_at=start,
+        ended_at=start + took,
+    )
+    return replace(usual, **changes)
+
+
+def _sampled(use, seconds):
+    shape = np.sin(np.linspace(0.1, 2.8, 31))
+    columns = [np.linspace(0, seconds, 31), *np.outer(np.multiply(use, [1, GIB, GIB]), shape / shape.max())]
+    return {
+        "samples": 360,
+        "interval_seconds": 10,
+        "io_p95_bytes_per_second": 1e5,
+        "series": np.column_stack(columns).astype("<f4").tobytes(),
     }
-    return Attempt(workflow_id="", workflow=workflow, task=task, **fields | changes)
 
 
 def workflow_of(attempts, **changes):

@@ -245,6 +245,15 @@ def test_attempts_of_which_little_is_known_get_pages_without_invented_figures(tm
         assert not re.search(r"\b(nan|None|1970|0 B)\b", text_of(page.read_text()))
 
 
+def test_a_task_without_input_files_is_not_plotted_against_their_size(tmp_path):
+    runs = [attempt("Wgs", "Align", NOW - day * DAY, size=0, inputs={}) for day in (1, 2)]
+    with stored(tmp_path, [workflow_of([each]) for each in runs]) as db:
+        write_site(db, tmp_path)
+    figures = figures_of(read(tmp_path, task_page(ALIGN)))
+    assert "Peak memory over time" in figures
+    assert not [name for name in figures if "input size" in name]
+
+
 def maybe(*values):
     return st.sampled_from([None, *values])
 

@@ -1,6 +1,5 @@
 """The steps from one task's measurements to a plan, and what follows from the plan."""
 
-
 import numpy as np
 import pandas as pd
 
@@ -163,7 +162,7 @@ class Case:
             for resource in RESOURCES
             if resource in self.plan.requests
         ]
-        if "disk" in self.plan.requests and self.runs["other_disks"][-1]:
+        if "disk" in self.plan.requests and any(self.runs["other_disks"][self.recent]):
             lines.append("  # Keep the task's other disks after local-disk, as they are.\n")
         return f"runtime {{\n{''.join(lines)}}}" if lines else None
 

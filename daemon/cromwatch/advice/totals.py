@@ -13,6 +13,8 @@ from cromwatch.advice.runs import Runs
 from cromwatch.model import DAY, UsageProblem
 
 DID_NOT_SUCCEED = "did not succeed"
+# Where an attempt was cut short, these say nothing about the monitoring.
+_LEFT_BY_A_FAILURE = (UsageProblem.LOG_MISSING, UsageProblem.PARTIAL_LOG, UsageProblem.NO_SAMPLES)
 
 
 class Savings(NamedTuple):
@@ -39,7 +41,9 @@ def problems(runs: Runs) -> dict[str, Mask]:
     """The attempts with no trustworthy measurement, by reason. Cache hits have none to miss."""
     codes, names = pd.factorize(runs["usage_problem"])
     reasons = {str(name): codes == code for code, name in enumerate(names)}
-    reasons |= runs.doubts | {DID_NOT_SUCCEED: (codes < 0) & ~runs.succeeded}
+    cut_short = ~runs.succeeded & ((codes < 0) | runs.has("usage_problem", *_LEFT_BY_A_FAILURE))
+    reasons = {reason: rows & ~cut_short for reason, rows in reasons.items()}
+    reasons |= runs.doubts | {DID_NOT_SUCCEED: cut_short}
     return {reason: rows & ~runs["cache_hit"] for reason, rows in reasons.items()}
 
 

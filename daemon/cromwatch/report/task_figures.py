@@ -43,6 +43,8 @@ def against_input(
     if not plotted.any():
         reason = "No input sizes are known." if np.isfinite(y).any() else "Not measured."
         return Chart(resource.title, None, reason)
+    if not x[plotted].any():
+        return Chart(resource.title, None, "It has no input files, or only empty ones.")
     x_unit = units.byte_unit(x[plotted].max())
     ends = np.array([0, x[plotted].max() * 1.04])
 

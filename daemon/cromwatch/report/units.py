@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from itertools import pairwise
 from typing import NamedTuple, TypeGuard
 
+from cromwatch.advice import words
 from cromwatch.model import DAY, GIB, HOUR, KIB, MIB, TIB
 
 UNKNOWN = "\N{EN DASH}"
@@ -47,8 +48,7 @@ def number(value: float | None) -> str:
 
 
 def count(value: float, noun: str = "") -> str:
-    plural = noun and ("" if value == 1 else "s")
-    return f"{value:,.0f} {noun}{plural}".rstrip()
+    return words.counted(round(value), noun)
 
 
 def cores(value: float | None) -> str:
@@ -65,17 +65,7 @@ def size(value: float | None) -> str:
 
 
 def dollars(value: float | None) -> str:
-    if not known(value):
-        return UNKNOWN
-    if value == 0:
-        return "$0"
-    sign, amount = "\N{MINUS SIGN}" if value < 0 else "", abs(value)
-    if amount < 0.0001:
-        return "$0" if sign else "<$0.0001"
-    if amount < 0.0995:
-        # Short runs cost fractions of a cent, and still have to be told apart.
-        return f"{sign}${amount:.{3 if amount >= 0.00995 else 4}f}"
-    return f"{sign}${amount:,.{0 if amount >= 99.995 else 2}f}"
+    return words.dollars(value) if known(value) else UNKNOWN
 
 
 def percent(share: float | None) -> str:
