@@ -54,6 +54,8 @@ def _cells(name: str, values: NDArray[Any]) -> list[str]:
     if name == "ended_at":
         return [text and f"{text}Z" for text in dates(values)]
     if values.dtype == object:
-        return csv_cells(values.tolist())
+        texts = values.tolist()
+        distinct = dict.fromkeys(texts)
+        return list(map(dict(zip(distinct, csv_cells(distinct), strict=True)).__getitem__, texts))
     numbers = msgspec.json.encode(values.astype(float).round(8 if name.endswith("_usd") else 3).tolist())
     return f"{numbers.decode()[1:-1]},".replace(".0,", ",").replace("null", "").split(",")[:-1]
