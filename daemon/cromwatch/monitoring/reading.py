@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from cromwatch.model import KIB, MIB, Usage, UsageProblem
 from cromwatch.monitoring.dialects import Dialect, detect
-from cromwatch.monitoring.summary import summarise
+from cromwatch.monitoring.summary import MAX_BATCH_LOGS, summarise
 from cromwatch.monitoring.text import Batch
 
 MAX_LOG_BYTES = 64 * MIB
@@ -71,7 +71,7 @@ def _batches(indexes: list[int], logs: Sequence[bytes]) -> Iterator[list[int]]:
     for index in indexes:
         batch.append(index)
         size += len(logs[index])
-        if size >= _BATCH_BYTES:
+        if size >= _BATCH_BYTES or len(batch) == MAX_BATCH_LOGS:
             yield batch
             batch, size = [], 0
     if batch:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cromwatch.model import HOUR, Usage, UsageProblem
-from cromwatch.monitoring.text import Flags, Floats, Indexes, Pieces
+from cromwatch.monitoring.text import Flags, Floats, Indexes, Pieces, changes
 
 _LARGEST_BELIEVABLE = 2.0**60  # also keeps garbage within SQLite's integers
 
@@ -30,7 +30,7 @@ class Samples:
 
 def first_after(headers: Pieces, rows: Pieces) -> Flags:
     """Which rows are the first of their log, or the first after a header."""
-    first = np.append(np.diff(rows.log, prepend=-1) != 0, False)
+    first = np.append(changes(rows.log), False)
     first[rows.start.searchsorted(headers.end)] = True
     return first[:-1]
 

@@ -2,52 +2,63 @@
 
 import math
 from collections.abc import Sequence
+from typing import TypeVar
 
 import numpy as np
 from msgspec.structs import replace
+from numpy.typing import NDArray
 
 from cromwatch.model import SERIES_COLUMNS, Usage, UsageProblem
 from cromwatch.monitoring.samples import Samples, believable, whole
-from cromwatch.monitoring.text import Flags, Floats, Indexes
+from cromwatch.monitoring.text import Flags, Floats, Indexes, changes
 
 SERIES_POINTS = 24
+# A log's number, a float32 without its sign and a sample's number within its log fit in one uint64.
+_LOG_BITS, _VALUE_BITS, _SAMPLE_BITS = 10, 31, 23
+MAX_BATCH_LOGS = 2**_LOG_BITS
 _SERIES_ROW_BYTES = 4 * len(SERIES_COLUMNS)
 _HOLE_INTERVALS, _HOLE_SECONDS = 10, 120  # a step longer than both is time that nobody observed
+
+Number = TypeVar("Number", np.float64, np.intp)
 
 
 class _Groups:
     """Runs of samples with the same key."""
 
     def __init__(self, keys: Indexes) -> None:
-        self.starts = np.flatnonzero(np.diff(keys, prepend=-1))
+        self.starts = np.flatnonzero(changes(keys))
         self.sizes = np.diff(self.starts, append=len(keys))
         self.keys = keys[self.starts]
         self.lasts = self.starts + self.sizes - 1
 
-    def spread(self, per_group: Floats | Indexes) -> Floats:
-        return np.repeat(per_group, self.sizes).astype(np.float64, copy=False)
+    def spread(self, per_group: NDArray[Number]) -> NDArray[Number]:
+        return np.repeat(per_group, self.sizes)
 
     def largest(self, values: Floats) -> Floats:
         return np.fmax.reduceat(values, self.starts)
 
-    def total(self, values: Floats | Flags) -> Floats:
+    def total(self, values: Floats | Indexes | Flags) -> Floats:
         return np.add.reduceat(values, self.starts, dtype=np.float64)
 
-    def mean(self, values: Floats, weights: Floats) -> Floats:
+    def mean(self, values: Floats, weights: Indexes) -> Floats:
         known = ~np.isnan(values)
         return self.total(np.where(known, values * weights, 0)) / self.total(weights * known)
 
-    def quantile(self, values: Floats, share: float, weights: Floats | float = 1.0) -> Floats:
+    def quantile(self, values: Floats, share: float, weights: Indexes | int = 1) -> Floats:
         """The least value with `share` of the weight at or below it. Weights are whole numbers."""
         known = ~np.isnan(values)
         if not known.any():
             return np.full(len(self.starts), np.nan)
         # The bits of a non-negative float sort as it does, with NaN last, so one sort orders every group.
-        bits = np.abs(values).astype(np.float32).view(np.uint32)
-        order = (np.repeat(self.keys << 32, self.sizes) | bits).argsort()
+        # With its place packed in, a plain sort does, in a third of the time of argsort.
+        starts = self.spread(self.starts)
+        packed = np.abs(values).astype(np.float32).view(np.uint32) | self.spread(self.keys << _VALUE_BITS)
+        packed = (packed << _SAMPLE_BITS | np.arange(len(values)) - starts).view(np.uint64)
+        packed.sort()
+        order = starts + (packed.view(np.int64) & 2**_SAMPLE_BITS - 1)
         weights = weights * known
-        running, totals = weights.take(order).cumsum(), self.total(weights)
-        at = running.searchsorted(running[self.lasts] - totals + np.ceil(totals * share))
+        running, totals = weights.take(order).cumsum(), self.total(weights).astype(np.intp)
+        at = running.searchsorted(running[self.lasts] - totals + np.ceil(totals * share).astype(np.intp))
         return np.where(totals > 0, values[order[at]], np.nan)
 
 
@@ -105,7 +116,7 @@ def summarise(samples: Samples, cpu_counts: Sequence[float | None]) -> list[Usag
     return results
 
 
-def _steps(samples: Samples, logs: _Groups) -> tuple[Floats, Floats]:
+def _steps(samples: Samples, logs: _Groups) -> tuple[Floats, Indexes]:
     """Each log's usual interval in seconds, and the whole milliseconds that each sample stands for.
 
     Whole numbers add up exactly, so a log's figures do not depend on its neighbours in the batch.
@@ -115,13 +126,14 @@ def _steps(samples: Samples, logs: _Groups) -> tuple[Floats, Floats]:
     longest = logs.spread(np.maximum(interval * _HOLE_INTERVALS, _HOLE_SECONDS))
     if samples.clock_is_steady:
         longest.fill(np.inf)
-    return interval, np.rint(np.where(steps <= longest, steps, logs.spread(np.nan_to_num(interval))) * 1000)
+    steps = np.where(steps <= longest, steps, logs.spread(np.nan_to_num(interval)))
+    return interval, np.rint(steps * 1000).astype(np.intp)
 
 
-def _series(logs: _Groups, elapsed_ms: Floats, columns: list[Floats]) -> list[bytes]:
+def _series(logs: _Groups, elapsed_ms: Indexes, columns: list[Floats]) -> list[bytes]:
     """The largest values in each of SERIES_POINTS equal stretches of time."""
     stretch = elapsed_ms * logs.spread(SERIES_POINTS / (elapsed_ms[logs.lasts] + 1))
-    points = _Groups(np.repeat(logs.starts * SERIES_POINTS, logs.sizes) + stretch.astype(np.intp))
+    points = _Groups(logs.spread(logs.starts * SERIES_POINTS) + stretch.astype(np.intp))
     seconds = (elapsed_ms[points.starts] + elapsed_ms[points.lasts]) / 2000
     packed = np.column_stack([seconds, *map(points.largest, columns)]).astype("<f4")
     packed[np.isnan(packed)] = np.nan  # one bit pattern, whatever arithmetic made it

@@ -63,18 +63,15 @@ class Pieces:
     def number(self) -> Floats:
         """NaN unless the whole piece is an unsigned decimal. Some locales make awk write a decimal comma."""
         length = np.minimum(self.end - self.start, _LONGEST_NUMBER + 1).astype(np.uint8)
-        width = int(np.clip(length.max(initial=0), 1, _LONGEST_NUMBER))
+        width = min(1 << (int(length.max(initial=1)) - 1).bit_length(), _LONGEST_NUMBER)
         from_end = np.arange(width, dtype=np.uint8)[::-1, None]
         characters = self._columns(self.end - width, width) * (from_end < length)
         digits = characters - np.uint8(ord("0"))
         is_digit = digits < 10
         is_point = ((characters == ord(".")) | (characters == ord(","))).view(np.uint8)
 
-        value = np.zeros(len(self))
-        for shift, digit in zip(10 - 9 * is_point, digits * is_digit, strict=True):
-            value *= shift
-            value += digit
-        value /= _POWERS_OF_TEN.take((is_point * from_end).sum(axis=0, dtype=np.uint8))
+        decimals = (is_point * from_end).sum(axis=0, dtype=np.uint8)
+        value = _joined_digits(digits * is_digit, 10 - 9 * is_point) / _POWERS_OF_TEN.take(decimals)
 
         digit_count, point_count = is_digit.sum(axis=0, dtype=np.uint8), is_point.sum(axis=0, dtype=np.uint8)
         others = np.flatnonzero(
@@ -168,9 +165,24 @@ class Batch:
     def largest(self, log: Indexes, values: Floats) -> Floats:
         """The largest of each log's values; NaN where it has none."""
         result = np.full(len(self.logs), np.nan)
-        starts = np.flatnonzero(np.diff(log, prepend=-1))
+        starts = np.flatnonzero(changes(log))
         result[log[starts]] = np.fmax.reduceat(values, starts)
         return result
+
+
+def changes(keys: Indexes) -> Flags:
+    """Which keys differ from the one before. The first does."""
+    return np.concatenate([np.ones(min(len(keys), 1), bool), keys[1:] != keys[:-1]])
+
+
+def _joined_digits(digits: Characters, bases: Characters) -> NDArray[np.unsignedinteger]:
+    """Joins rows in pairs, in the narrowest integers that hold them: a third of the time of floats."""
+    values: NDArray[np.unsignedinteger] = digits
+    scales: NDArray[np.unsignedinteger] = bases
+    for kind in (np.uint8, np.uint16, np.uint32, np.uint64)[: len(digits).bit_length() - 1]:
+        values = values[::2].astype(kind) * scales[1::2] + values[1::2]
+        scales = scales[::2].astype(kind) * scales[1::2]
+    return values.ravel()
 
 
 def _before_trailing_spaces(text: Characters, ends: Indexes) -> Indexes:

@@ -36,6 +36,9 @@ def detect(log: bytes) -> Dialect | None:
     # A header is nearly always at the top, but a task's own output can come before it.
     for reach in (KIB // 2, MIB):
         for dialect in DIALECTS:
-            if all(sign.search(log, 0, reach) for sign in dialect.evidence):
+            for sign in dialect.evidence:
+                if not sign.search(log, 0, reach):
+                    break
+            else:
                 return dialect
     return None
