@@ -11,8 +11,8 @@ from msgspec.structs import astuple
 from structlog.testing import capture_logs
 
 from cromwatch.collect import Collector
-from cromwatch.cromwell.attempts import MAX_SUBWORKFLOW_DEPTH
 from cromwatch.cromwell.document import Call
+from cromwatch.cromwell.metadata import MAX_SUBWORKFLOW_DEPTH
 from cromwatch.errors import BadInput
 from cromwatch.model import GIB
 from tests.collect.documents import GOOGLE, WORKFLOW_ID, call, collect, failed, timed, without_files, workflow

@@ -6,10 +6,11 @@ import json
 import pytest
 from structlog.testing import capture_logs
 
-from cromwatch.collect import KEYS, Collector, IsSubworkflow
+from cromwatch.collect import Collector
 from cromwatch.cromwell.client import Client, MetadataTooLarge
-from cromwatch.cromwell.metadata import name_and_labels
-from cromwatch.errors import NotReady, StillRunning, UnknownWorkflow
+from cromwatch.cromwell.document import KEYS
+from cromwatch.cromwell.fetching import fetch, name_and_labels
+from cromwatch.errors import IsSubworkflow, NotReady, StillRunning, UnknownWorkflow
 from cromwatch.files import Files
 from cromwatch.model import GIB, Status
 from cromwatch.settings.cromwell import CromwellSettings
@@ -81,7 +82,7 @@ def client(server):
 def settled(client, workflow_id):
     def attempt():
         try:
-            return Collector(Files(FilesSettings())).from_server(client, workflow_id)
+            return Collector(Files(FilesSettings())).ended_root(fetch(client, workflow_id))
         except NotReady:
             return None
 
@@ -122,12 +123,12 @@ def test_ids_that_are_not_ready_to_collect(client, ids):
         each.workflow_id for each in settled(client, ids["large"]).attempts if each.workflow == "Inner"
     )
     with pytest.raises(IsSubworkflow) as raised:
-        collector.from_server(client, child)
+        collector.ended_root(fetch(client, child))
     assert raised.value.root_id == ids["large"]
     with pytest.raises(StillRunning):
-        collector.from_server(client, ids["held"])
+        collector.ended_root(fetch(client, ids["held"]))
     with pytest.raises(UnknownWorkflow):
-        collector.from_server(client, WORKFLOW_ID)
+        collector.ended_root(fetch(client, WORKFLOW_ID))
 
 
 def test_name_and_labels(client, ids):

@@ -8,6 +8,7 @@ from structlog.testing import capture_logs
 
 from cromwatch.collect import Collector
 from cromwatch.cromwell.client import Client, TimedOut
+from cromwatch.cromwell.fetching import fetch
 from cromwatch.errors import BadInput, NotReady, Outage
 from cromwatch.model import Status
 from cromwatch.settings.cromwell import CromwellSettings
@@ -33,7 +34,7 @@ def collect_from(answer, **options):
     """`answer` takes the keys asked for."""
     with proxy_to("") as server, Client(CromwellSettings(url=server.url)) as client:
         server.answer = lambda method, path: answer(parse_qs(urlsplit(path).query)["includeKey"])
-        return Collector(None).from_server(client, WORKFLOW_ID, **options)
+        return Collector(None).ended_root(fetch(client, WORKFLOW_ID), **options)
 
 
 @pytest.mark.parametrize("late", [{"executionStatus": "Running"}, {"executionEvents": None}])
@@ -80,3 +81,9 @@ def test_archived_and_deleted_is_final():
 def test_a_reply_cut_off_at_a_brace_is_an_outage():
     with pytest.raises(Outage, match="cut off"):
         collect_from(lambda keys: (200, reply(SOUND)[1][:-2] + b"}"))
+
+
+def test_a_subworkflow_that_names_itself_ends_at_the_limit_of_depth():
+    document = workflow({"Wgs.Sub": [{"shardIndex": -1, "attempt": 1, "subWorkflowId": WORKFLOW_ID}]})
+    with pytest.raises(BadInput, match="nested past the limit"):
+        collect_from(lambda keys: TOO_LARGE if len(keys) > 20 else reply(document, keys))

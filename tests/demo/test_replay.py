@@ -10,6 +10,7 @@ import pytest
 
 from cromwatch.collect import Collector
 from cromwatch.cromwell.client import Client
+from cromwatch.cromwell.fetching import fetch
 from cromwatch.demo import recording, replaying
 from cromwatch.errors import CromwatchError, UnknownWorkflow
 from cromwatch.files import Files
@@ -26,7 +27,7 @@ def connect(url):
 def collect_all(folder):
     collector = Collector(Files(FilesSettings()))
     with replaying(folder) as url, connect(url) as client:
-        return [collector.from_server(client, row.id) for row in client.query()]
+        return [collector.ended_root(fetch(client, row.id)) for row in client.query()]
 
 
 @pytest.fixture(scope="module")

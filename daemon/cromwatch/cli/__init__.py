@@ -1,13 +1,12 @@
 """The command line. Commands parse and print; they decide nothing."""
 
-import gc
-import os
 from importlib import import_module
 from typing import Any
 
 import click
 
 from cromwatch.errors import BadUsage, CromwatchError
+from cromwatch.service.memory import loading_modules
 
 # Name: (module that holds `command`, summary). Listed here so that --help imports none of them.
 COMMANDS = {
@@ -39,14 +38,8 @@ class Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        # Our matrices are tiny, and idle BLAS threads spin.
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-        # Modules live as long as the process, so looking through them for garbage only costs time.
-        gc.disable()
-        command: click.Command = import_module(f"cromwatch.cli.{COMMANDS[cmd_name][0]}").command
-        gc.freeze()
-        gc.set_threshold(20_000)
-        gc.enable()
+        with loading_modules():
+            command: click.Command = import_module(f"cromwatch.cli.{COMMANDS[cmd_name][0]}").command
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

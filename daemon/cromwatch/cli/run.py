@@ -1,7 +1,7 @@
 import click
 
 from cromwatch.cli.common import with_settings
-from cromwatch.service.once import run_once
+from cromwatch.service.running import run
 from cromwatch.settings import Settings
 
 
@@ -10,9 +10,4 @@ from cromwatch.settings import Settings
 @with_settings
 def command(settings: Settings, once: bool) -> None:
     """Collect finished workflows, keep the dashboards fresh, serve them and send alerts."""
-    if once:
-        run_once(settings)
-    else:
-        from cromwatch.service.forever import run_forever  # Flask is slow to import
-
-        run_forever(settings)
+    run(settings, once=once)

@@ -1,4 +1,4 @@
-"""A workflow id, or saved metadata, to a Workflow. Nothing here knows the database."""
+"""Metadata to a Workflow, with its logs read and its inputs sized. Nothing here knows the database."""
 
 from collections import Counter
 
@@ -6,30 +6,14 @@ import structlog
 
 from cromwatch.collect.logs import measure
 from cromwatch.collect.sizes import RecentArrays, size_inputs
-from cromwatch.cromwell import metadata
 from cromwatch.cromwell.attempts import Found, Walk
-from cromwatch.cromwell.client import Client, parse_workflow_id
-from cromwatch.cromwell.document import KEYS, Document, Faults, moment
-from cromwatch.errors import BadInput, CromwatchError, NotReady, StillRunning
+from cromwatch.cromwell.document import Document, Faults, moment
+from cromwatch.cromwell.metadata import Reply, parse_reply, parse_saved, refuse_deleted, refusing_deep_json
+from cromwatch.errors import IsSubworkflow, NotReady, StillRunning
 from cromwatch.files import Files, Problem
-from cromwatch.model import MIB, TERMINAL_STATUSES, Workflow
-
-__all__ = ["KEYS", "Collector", "IsSubworkflow"]
+from cromwatch.model import TERMINAL_STATUSES, Workflow
 
 log = structlog.get_logger()
-
-
-class IsSubworkflow(CromwatchError):
-    """Its attempts are collected with its root's."""
-
-    cause = "subworkflow"
-
-    def __init__(self, root_id: str) -> None:
-        super().__init__(root_id)
-        self.root_id = root_id
-
-    def __str__(self) -> str:
-        return f"this is a subworkflow of {self.root_id}"
 
 
 class Collector:
@@ -39,38 +23,35 @@ class Collector:
         self._files = files if files and files.enabled else None
         self._recent_arrays = RecentArrays()
 
-    def from_server(self, client: Client, workflow_id: str, *, accept_unsettled: bool = False) -> Workflow:
-        """A root workflow that has ended."""
-        workflow_id, faults = parse_workflow_id(workflow_id), Faults()
-        with metadata.refusing_deep_json():
-            document = metadata.fetch(client, workflow_id, faults)
+    def ended_root(self, reply: Reply, *, accept_unsettled: bool = False) -> Workflow:
+        """Refuses a subworkflow, and a workflow that has not ended."""
+        with refusing_deep_json():
+            document = parse_reply(reply.text, reply.faults)
+            refuse_deleted(document)
             if document.parent_workflow_id:
                 raise IsSubworkflow(document.root_workflow_id or document.parent_workflow_id)
             if document.status not in TERMINAL_STATUSES:
                 raise StillRunning("the workflow has not ended")
-            walk = _server_walk(client, faults)
-            found = list(walk.attempts(document, workflow_id))
+            walk = Walk(reply.faults)
+            found = list(walk.attempts(document, reply.workflow_id))
         if not (walk.settled or accept_unsettled):
             raise NotReady("Cromwell has not yet recorded how every call ended")
-        return self._measured(document, workflow_id, found, faults)
+        return self._measured(document, reply.workflow_id, found, reply.faults)
 
-    def as_it_stands(self, client: Client, workflow_id: str) -> Workflow:
+    def as_it_stands(self, reply: Reply) -> Workflow:
         """Any workflow: running or ended, root or subworkflow."""
-        workflow_id, faults = parse_workflow_id(workflow_id), Faults()
-        with metadata.refusing_deep_json():
-            document = metadata.fetch(client, workflow_id, faults)
-            found = list(_server_walk(client, faults).attempts(document, workflow_id))
-        return self._measured(document, workflow_id, found, faults)
+        with refusing_deep_json():
+            document = parse_reply(reply.text, reply.faults)
+            found = list(Walk(reply.faults).attempts(document, reply.workflow_id))
+        return self._measured(document, reply.workflow_id, found, reply.faults)
 
-    def from_json(self, document: bytes) -> Workflow:
-        if len(document) > metadata.MAX_DOCUMENT_BYTES:
-            raise BadInput(f"the metadata is over the limit of {metadata.MAX_DOCUMENT_BYTES // MIB} MiB")
+    def from_json(self, text: bytes) -> Workflow:
         faults = Faults()
-        with metadata.refusing_deep_json():
-            parsed = metadata.parse_saved(document, faults)
-            workflow_id = (parsed.id or "").strip()
-            found = list(Walk(faults).attempts(parsed, workflow_id))
-        return self._measured(parsed, workflow_id, found, faults)
+        with refusing_deep_json():
+            document = parse_saved(text, faults)
+            workflow_id = (document.id or "").strip()
+            found = list(Walk(faults).attempts(document, workflow_id))
+        return self._measured(document, workflow_id, found, faults)
 
     def _measured(self, document: Document, workflow_id: str, found: list[Found], faults: Faults) -> Workflow:
         workflow = Workflow(
@@ -86,7 +67,6 @@ class Collector:
         for attempt in workflow.attempts:
             attempt.is_draft2 = document.actual_workflow_language_version == "draft-2"
         faults.report(workflow_id)
-        document.calls.clear()  # frees the reply before the logs are read
         unread = size_inputs(found, self._files, self._recent_arrays, workflow.ended_at)
         unread += measure(found, self._files)
         for (problem, reason), count in Counter(unread).items():
@@ -95,7 +75,3 @@ class Collector:
             elif problem is Problem.DENIED:
                 log.warning("files not read", workflow_id=workflow_id, files=count, reason=reason)
         return workflow
-
-
-def _server_walk(client: Client, faults: Faults) -> Walk:
-    return Walk(faults, lambda subworkflow_id: metadata.fetch(client, subworkflow_id, faults))

@@ -4,8 +4,8 @@ from msgspec.structs import replace
 
 from cromwatch.cromwell.attempts import Found
 from cromwatch.cromwell.machines import cpus_of
+from cromwatch.cromwell.shapes import custom_shape, family_for
 from cromwatch.model import GIB, MIB, Attempt, FailureCause, Platform, Status, Usage, UsageProblem
-from cromwatch.pricing.google import custom_shape, family_for
 
 # A request this close to a node's whole memory leaves no room for other tasks. One far above it
 # shows that requests are not enforced.

@@ -1,7 +1,7 @@
 """Walking a workflow's calls and subworkflows, and making an Attempt of each try of a task."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import msgspec
@@ -11,12 +11,12 @@ from cromwatch.cromwell.document import ABSENT, UNDECODABLE, Call, Document, Fau
 from cromwatch.cromwell.failures import read_failure
 from cromwatch.cromwell.inputs import FileInput, file_inputs, logs_among_outputs
 from cromwatch.cromwell.machines import machine_type_of, platform_of, with_memory_as_provided
+from cromwatch.cromwell.metadata import refuse_deleted, refuse_depth
 from cromwatch.cromwell.phases import Timing, read_timing
 from cromwatch.cromwell.runtime import read_runtime
 from cromwatch.errors import BadInput
 from cromwatch.model import TERMINAL_STATUSES, Attempt, FailureCause, Machine, Platform, Status, UsageProblem
 
-MAX_SUBWORKFLOW_DEPTH = 50
 MAX_CALLS = 500_000
 
 _FINAL_STATUSES = {
@@ -45,16 +45,15 @@ class Found(Struct, gc=False):
 
 @dataclass
 class Walk:
-    """One pass over a workflow. Without `fetch`, subworkflows that are not expanded stay unread."""
+    """One pass over a workflow and its subworkflows."""
 
     faults: Faults
-    fetch: Callable[[str], Document] | None = None
     settled: bool = True  # whether Cromwell has written all that it will
     calls_seen: int = 0
 
     def attempts(self, document: Document, workflow_id: str, depth: int = 0) -> Iterator[Found]:
-        if depth > MAX_SUBWORKFLOW_DEPTH:
-            raise BadInput(f"subworkflows are nested past the limit of {MAX_SUBWORKFLOW_DEPTH} levels")
+        refuse_depth(depth)
+        refuse_deleted(document)
         self.settled &= document.status in TERMINAL_STATUSES
         ended_at = moment(document.end, "workflow", self.faults)
         found: dict[tuple[str, str, int, int], Found] = {}
@@ -97,8 +96,6 @@ class Walk:
                 return decode(call.sub_workflow_metadata, Document, key, self.faults)
             except UNDECODABLE:
                 self.faults.note(key, "subWorkflowMetadata is malformed")
-        elif call.sub_workflow_id and self.fetch:
-            return self.fetch(call.sub_workflow_id)
         elif call.sub_workflow_id:
             self.faults.note(key, "a subworkflow is not expanded: save it with expandSubWorkflows=true")
         return None

@@ -13,11 +13,11 @@ from typing import Any, Self, TypeVar
 import httpx
 import msgspec
 
+from cromwatch.cromwell.metadata import MAX_DOCUMENT_BYTES
 from cromwatch.errors import BadInput, BadUsage, CromwatchError, Outage, UnknownWorkflow
 from cromwatch.model import MIB, TERMINAL_STATUSES
 from cromwatch.settings.cromwell import CromwellSettings
 
-MAX_REPLY_BYTES = 1024 * MIB
 QUICK_TRIES = 3
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _API = "/api/workflows/v1"
@@ -170,8 +170,10 @@ class Client:
         for chunk in reply.iter_bytes():
             chunks.append(chunk)
             size += len(chunk)
-            if size > MAX_REPLY_BYTES:
-                raise MetadataTooLarge(f"Cromwell's reply is over the limit of {MAX_REPLY_BYTES // MIB} MiB")
+            if size > MAX_DOCUMENT_BYTES:
+                raise MetadataTooLarge(
+                    f"Cromwell's reply is over the limit of {MAX_DOCUMENT_BYTES // MIB} MiB"
+                )
             if time.monotonic() > deadline:
                 raise self._timed_out()
         return b"".join(chunks)

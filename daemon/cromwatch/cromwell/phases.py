@@ -2,48 +2,43 @@
 
 import math
 import re
-from enum import Enum, auto
 from typing import NamedTuple
 
 from cromwatch.cromwell.document import Event, unix_time
 from cromwatch.model import Phases
 
 QUEUED, PREPARING, CACHE, PROVISIONING, PULL, LOCALIZING, RUNNING, DELOCALIZING, FINISHING = range(9)
+# Events whose phase depends on the others:
+_JOB = -1  # everything at the backend, or only the submission where the backend reports more
+_COMMAND = -2  # running, and nothing but the task's command
+_TRANSFER = -3  # localizing before the command, delocalizing after it
+_BACKGROUND = -4  # goes on beside the real phases
+_SAME = -5  # a remark, during which the phase before it goes on
+_FROM_BACKEND = frozenset((_COMMAND, *range(PROVISIONING, FINISHING)))
 
-
-class _Kind(Enum):
-    """Events whose phase depends on the others."""
-
-    JOB = auto()  # everything at the backend, or only the submission where the backend reports more
-    COMMAND = auto()  # running, and nothing but the task's command
-    TRANSFER = auto()  # localizing before the command, delocalizing after it
-    BACKGROUND = auto()  # goes on beside the real phases
-    SAME = auto()  # a remark, during which the phase before it goes on
-
-
-_BY_NAME: dict[str, int | _Kind] = {
+_BY_NAME: dict[str, int] = {
     **dict.fromkeys(("Pending", "RequestingExecutionToken", "waiting for quota"), QUEUED),
     **dict.fromkeys(("WaitingForValueStore", "WaitingForOutputStore", "CheckingJobStore"), PREPARING),
     "PreparingJob": PREPARING,
     **dict.fromkeys(("CallCacheReading", "CheckingCallCache", "CheckingCacheEntryExistence"), CACHE),
     **dict.fromkeys(("FetchingCachedOutputsFromDatabase", "BackendIsCopyingCachedOutputs"), CACHE),
     "InvalidatingCacheEntry": CACHE,
-    "RunningJob": _Kind.JOB,
+    "RunningJob": _JOB,
     **dict.fromkeys(("initializing VM", "start", "ContainerSetup"), PROVISIONING),
     "pulling-image": PULL,
     **dict.fromkeys(("Localization", "localizing-files"), LOCALIZING),
-    **dict.fromkeys(("UserAction", "running-docker"), _Kind.COMMAND),
+    **dict.fromkeys(("UserAction", "running-docker"), _COMMAND),
     **dict.fromkeys(("Delocalization", "delocalizing-files", "CheckingForMemoryRetry"), DELOCALIZING),
-    **dict.fromkeys(("Background", "Monitoring"), _Kind.BACKGROUND),
+    **dict.fromkeys(("Background", "Monitoring"), _BACKGROUND),
     **dict.fromkeys(("ok", "Worker released", "vmEndTime", "cromwell poll interval"), FINISHING),
     **dict.fromkeys(("UpdatingCallCache", "UpdatingJobStore"), FINISHING),
     "Complete in GCE / Cromwell Poll Interval": FINISHING,
 }
-_BY_OPENING: list[tuple[re.Pattern[str], int | _Kind]] = [
+_BY_OPENING: list[tuple[re.Pattern[str], int]] = [
     (re.compile(r"Worker \S+ assigned"), PROVISIONING),
     (re.compile(r"(Started |Stopped )?pulling", re.IGNORECASE), PULL),
-    (re.compile(r'Started running "\S+ /(mnt/disks/)?cromwell_root/script"'), _Kind.COMMAND),
-    (re.compile(r"(Started|Stopped) running"), _Kind.TRANSFER),
+    (re.compile(r'Started running "\S+ /(mnt/disks/)?cromwell_root/script"'), _COMMAND),
+    (re.compile(r"(Started|Stopped) running"), _TRANSFER),
     (re.compile(r"A resource limit has delayed"), QUEUED),
     # GCP Batch. RUNNING covers pulling and copying files as well as the command.
     (re.compile(r".{0,80} to RUNNING\b"), RUNNING),
@@ -72,7 +67,7 @@ def read_timing(events: list[Event], start: float | None, end: float | None) -> 
     spans, command_seconds, from_backend = _labelled(timed, earliest, latest)
     seconds = _share_out(spans)
     held = [part for part in seconds[PROVISIONING:FINISHING] if part is not None]
-    return Timing(Phases(*seconds), command_seconds, round(sum(held), 3) if held else None, from_backend)
+    return Timing(Phases(*seconds), command_seconds, _to_the_ms(sum(held)) if held else None, from_backend)
 
 
 def _labelled(
@@ -84,29 +79,30 @@ def _labelled(
         # A worker that is released straight after its assignment never started: the zone had no room.
         if text == "Worker released" and index and timed[index - 1][2].startswith('Worker "'):
             kinds[index - 1] = kinds[index] = QUEUED
-    from_backend = _Kind.COMMAND in kinds or any(phase in kinds for phase in range(PROVISIONING, FINISHING))
+    from_backend = not _FROM_BACKEND.isdisjoint(kinds)
     spans, phase, command_seconds = [], QUEUED, None
     for (start, end, _), kind in zip(timed, kinds, strict=True):
-        start, end = max(start, earliest), min(end, latest)
-        if isinstance(kind, int):
+        if start < earliest or end > latest:
+            start, end = max(start, earliest), min(end, latest)
+        if kind >= 0:
             phase = kind
-        elif kind is _Kind.JOB:
+        elif kind == _JOB:
             phase = QUEUED if from_backend else RUNNING
-        elif kind is _Kind.COMMAND:
+        elif kind == _COMMAND:
             phase = RUNNING
             if end >= start:
-                command_seconds = max(command_seconds or 0.0, round(end - start, 3))
-        elif kind is _Kind.TRANSFER:
+                command_seconds = max(command_seconds or 0.0, _to_the_ms(end - start))
+        elif kind == _TRANSFER:
             phase = LOCALIZING if command_seconds is None else DELOCALIZING
-        elif kind is _Kind.BACKGROUND:
+        elif kind == _BACKGROUND:
             continue
         if end >= start:
             spans.append((start, -end, phase))
     return spans, command_seconds, from_backend
 
 
-def _by_opening(description: str) -> int | _Kind:
-    return next((kind for pattern, kind in _BY_OPENING if pattern.match(description)), _Kind.SAME)
+def _by_opening(description: str) -> int:
+    return next((kind for pattern, kind in _BY_OPENING if pattern.match(description)), _SAME)
 
 
 def _share_out(spans: list[tuple[float, float, int]]) -> list[float | None]:
@@ -114,10 +110,10 @@ def _share_out(spans: list[tuple[float, float, int]]) -> list[float | None]:
     seconds: dict[int, float] = {}
     unfinished: list[tuple[float, int]] = []
     now = 0.0
-    for start, minus_end, phase in [*sorted(spans), (math.inf, 0.0, -1)]:
+    for start, minus_end, phase in [*sorted(spans), (math.inf, 0.0, _SAME)]:
         while unfinished:
             end, owner = unfinished[-1]
-            if (until := min(end, start)) > now:
+            if (until := end if end < start else start) > now:
                 seconds[owner] += until - now
                 now = until
             if end > start:
@@ -126,4 +122,8 @@ def _share_out(spans: list[tuple[float, float, int]]) -> list[float | None]:
         now = start
         seconds.setdefault(phase, 0.0)
         unfinished.append((-minus_end, phase))
-    return [round(seconds[phase], 3) if phase in seconds else None for phase in range(FINISHING + 1)]
+    return [_to_the_ms(seconds[phase]) if phase in seconds else None for phase in range(FINISHING + 1)]
+
+
+def _to_the_ms(seconds: float) -> float:
+    return round(seconds * 1000) / 1000  # several times as fast as round(seconds, 3)

@@ -36,11 +36,6 @@ class Files:
         if self._object_stores:
             self._object_stores.close()
 
-    def release(self) -> None:
-        """Lets go of threads and connections, which end once requests under way have. Use brings new ones."""
-        with self._lock:
-            self._object_stores = None
-
     def locate(self, path: str) -> str:
         """Where this machine finds what Cromwell calls `path`."""
         path = path.removeprefix("file://")

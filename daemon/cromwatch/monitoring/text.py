@@ -7,6 +7,7 @@ not tables at all. Here a damaged piece of text becomes NaN, and costs no more t
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -175,11 +176,9 @@ def changes(keys: Indexes) -> Flags:
     return np.concatenate([np.ones(min(len(keys), 1), bool), keys[1:] != keys[:-1]])
 
 
-def _joined_digits(digits: Characters, bases: Characters) -> NDArray[np.unsignedinteger]:
+def _joined_digits(values: NDArray[Any], scales: NDArray[Any]) -> NDArray[Any]:
     """Joins rows in pairs, in the narrowest integers that hold them: a third of the time of floats."""
-    values: NDArray[np.unsignedinteger] = digits
-    scales: NDArray[np.unsignedinteger] = bases
-    for kind in (np.uint8, np.uint16, np.uint32, np.uint64)[: len(digits).bit_length() - 1]:
+    for kind in (np.uint8, np.uint16, np.uint32, np.uint64)[: len(values).bit_length() - 1]:
         values = values[::2].astype(kind) * scales[1::2] + values[1::2]
         scales = scales[::2].astype(kind) * scales[1::2]
     return values.ravel()

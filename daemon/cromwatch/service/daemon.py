@@ -1,7 +1,6 @@
 """The daemon: its parts, which threads run, and how often."""
 
 import os
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,10 +16,11 @@ from cromwatch.commentary import Commentator
 from cromwatch.cromwell.client import Client
 from cromwatch.errors import CromwatchError, Outage, StoreError
 from cromwatch.model import HOUR
+from cromwatch.service.collectors import Collectors
 from cromwatch.service.health import Health
-from cromwatch.service.lifecycle import give_memory_back, keep_freed_memory, stop_on_signals
-from cromwatch.service.load import Load
+from cromwatch.service.lifecycle import stop_on_signals
 from cromwatch.service.loops import Loops
+from cromwatch.service.memory import give_memory_back
 from cromwatch.service.metrics import Metrics
 from cromwatch.service.polling import poll
 from cromwatch.service.refresh import Refresher, SiteUnwritable
@@ -40,7 +40,7 @@ ALERT_REVIEW_SECONDS = 60
 COMMENTARY_SECONDS = 30
 JOIN_SECONDS = 2
 PING_SECONDS = 60
-TIDY_SECONDS = 30
+TIDY_SECONDS = 3
 
 log = structlog.get_logger()
 
@@ -48,14 +48,14 @@ log = structlog.get_logger()
 class Daemon:
     """Each `..._step` is repeated by a thread, and returns how long to rest."""
 
-    def __init__(self, settings: Settings, client: Client) -> None:
+    def __init__(self, settings: Settings, client: Client, collectors: Collectors) -> None:
         self.settings = settings
         self.metrics = Metrics(settings)
         self.health = Health(self.metrics)
         self.loops = Loops(settings.data_dir, self.health)
-        self.client = client
+        self.client, self._collectors = client, collectors
         self.saver = Saver(settings)
-        self.worker = Worker(settings, client, self.saver, self.metrics, self.health)
+        self.worker = Worker(settings.cromwell, client, collectors, self.saver, self.metrics, self.health)
         self.refresher = Refresher(settings, is_daemon=True)
         self.couriers = [Courier(name, settings.alerts) for name in destinations(settings.alerts)]
         self._commentator = Commentator(settings.llm) if settings.llm.enabled else None
@@ -92,7 +92,6 @@ class Daemon:
             # Safe, as a crash is: whatever was in flight is collected again at the next start.
             log.info("stopped without waiting for work in flight", error=self.loops.store_error)
             os._exit(1 if self.loops.store_error else 0)
-        self.worker.files.close()
         if self.consumer:
             self.consumer.broker.close()
         if self.loops.store_error:
@@ -100,16 +99,11 @@ class Daemon:
 
     def start_workers(self) -> None:
         # Two more than Cromwell's slots, which then stay busy while logs are being read.
-        load = Load()
-        for number in range(self.settings.cromwell.concurrency + 2):
-            self.loops.start("worker", partial(self._worker_step, load, number >= 2))
+        for _ in range(self.settings.cromwell.concurrency + 2):
+            self.loops.start("worker", self._worker_step)
 
-    def _worker_step(self, load: Load, is_spare: bool, db: Database) -> float:
-        # All but two threads are there to wait on the network. Computing, they only fight over the GIL.
-        if is_spare and load.is_busy():
-            return 0.1
-        with load.counting():
-            seconds = self.worker.step(db)
+    def _worker_step(self, db: Database) -> float:
+        seconds = self.worker.step(db)
         if not seconds:
             self.loops.wake("refresher")
         return seconds
@@ -188,8 +182,7 @@ class Daemon:
         return COMMENTARY_SECONDS
 
     def _tidy_step(self, db: Database) -> float:
-        if not queue.has_work_within(db, 0):
-            self.worker.files.release()
+        if self._collectors.stop_if_unused(TIDY_SECONDS):
             give_memory_back()
         return TIDY_SECONDS
 
@@ -206,12 +199,9 @@ class Daemon:
 
 
 @contextmanager
-def open_daemon(settings: Settings) -> Iterator[tuple[Daemon, Database]]:
-    keep_freed_memory()
-    # A thread whose reply has come holds one of Cromwell's slots until it gets the GIL.
-    sys.setswitchinterval(0.0005)
+def open_daemon(settings: Settings, collectors: Collectors) -> Iterator[tuple[Daemon, Database]]:
     with Client(settings.cromwell) as client:
-        daemon = Daemon(settings, client)
+        daemon = Daemon(settings, client, collectors)
         with hold_as_daemon(settings.data_dir), connect(settings.data_dir) as db:
             stop_on_signals(daemon.loops.stopping)
             queue.resume(db)

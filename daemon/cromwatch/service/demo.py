@@ -5,9 +5,7 @@ from pathlib import Path
 
 from cromwatch.demo import replaying
 from cromwatch.errors import BadUsage
-from cromwatch.report.addresses import OVERVIEW_PAGE
-from cromwatch.service.forever import run_forever
-from cromwatch.service.once import run_once
+from cromwatch.service.running import run
 from cromwatch.settings import SECTIONS, Settings
 from cromwatch.settings.cromwell import CromwellSettings
 from cromwatch.settings.pricing import PricingSettings
@@ -33,8 +31,4 @@ def run_demo(settings: Settings, *, once: bool, announce: Callable[[str], None])
         settings = settings.model_copy(
             update=changes | {"data_dir": data_dir, "cromwell": cromwell, "pricing": _RATES}
         )
-        if once:
-            run_once(settings)
-            announce((settings.site_dir / OVERVIEW_PAGE).absolute().as_uri())
-        else:
-            run_forever(settings, announce)
+        run(settings, once=once, announce=announce)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from cromwatch.collect import Collector
 from cromwatch.cromwell.client import Client
+from cromwatch.cromwell.fetching import fetch
 from cromwatch.errors import CromwatchError
 from cromwatch.files import Files
 from cromwatch.model import TERMINAL_STATUSES
@@ -36,7 +37,7 @@ def export_reports(settings: Settings, workflow_ids: Iterable[str], folder: Path
 
 def _export(client: Client, collector: Collector, folder: Path, workflow_id: str) -> Exported:
     try:
-        workflow = collector.as_it_stands(client, workflow_id)
+        workflow = collector.as_it_stands(fetch(client, workflow_id))
     except CromwatchError as error:
         return Exported(workflow_id, problem=str(error))
     path, outage = folder / f"{workflow.id}.tsv", workflow.storage_outage

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import structlog
 
+from cromwatch.service.collectors import Collectors
 from cromwatch.service.daemon import open_daemon
 from cromwatch.service.lifecycle import notify_systemd, watchdog_seconds
 from cromwatch.service.server import serving
@@ -13,9 +14,9 @@ from cromwatch.settings import Settings
 log = structlog.get_logger()
 
 
-def run_forever(settings: Settings, announce: Callable[[str], None] = lambda address: None) -> None:
+def run_forever(settings: Settings, collectors: Collectors, announce: Callable[[str], None]) -> None:
     require_protection(settings.http)
-    with open_daemon(settings) as (daemon, _):
+    with open_daemon(settings, collectors) as (daemon, _):
         app = daemon_app(settings, daemon.metrics, daemon.health, daemon.wake_workers)
         with serving(app, settings.http) as port:
             daemon.start()

@@ -1,7 +1,5 @@
-"""The process and its host: signals, notifications to the service manager, and memory."""
+"""The process and its host: signals, and notifications to the service manager."""
 
-import ctypes
-import gc
 import os
 import signal
 import socket
@@ -10,9 +8,6 @@ import time
 from contextlib import suppress
 
 LATEST_EXIT_SECONDS = 8
-_LIBC = ctypes.CDLL(None)
-# M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, and M_ARENA_MAX, since only the first arena can be trimmed whole.
-_MALLOC_OPTIONS = ((-1, 128 * 2**20), (-3, 32 * 2**20), (-8, 1))
 
 
 def stop_on_signals(stopping: threading.Event) -> None:
@@ -37,16 +32,3 @@ def notify_systemd(message: str) -> None:
 def watchdog_seconds() -> float:
     """How often to report progress: well within systemd's limit, where it has set one."""
     return min(5, int(os.environ.get("WATCHDOG_USEC") or 10**9) / 3e6)
-
-
-def keep_freed_memory() -> None:
-    """Left alone, glibc returns each batch's arrays to the kernel, and faults them in again for the next."""
-    if hasattr(_LIBC, "malloc_trim"):
-        for option, value in _MALLOC_OPTIONS:
-            _LIBC.mallopt(option, value)
-
-
-def give_memory_back() -> None:
-    gc.collect()
-    if hasattr(_LIBC, "malloc_trim"):
-        _LIBC.malloc_trim(0)

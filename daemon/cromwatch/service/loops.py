@@ -2,14 +2,13 @@
 
 import threading
 import time
-import traceback
 from collections.abc import Callable
 from pathlib import Path
 
 import structlog
 from sqlite_utils import Database
 
-from cromwatch.errors import StoreError
+from cromwatch.errors import StoreError, describe_fault
 from cromwatch.service.health import Health
 from cromwatch.store.database import connect
 
@@ -63,11 +62,3 @@ class Loops:
             self.stopping.set()
         except Exception as error:
             log.critical("thread died", thread=threading.current_thread().name, fault=describe_fault(error))
-
-
-def describe_fault(error: BaseException) -> str:
-    """Where a bug struck. Its message is left out, since it may quote metadata or a secret."""
-    frames = reversed(traceback.extract_tb(error.__traceback__)[-4:])
-    return f"{type(error).__name__} at " + " < ".join(
-        f"{Path(at.filename).name}:{at.lineno}" for at in frames
-    )

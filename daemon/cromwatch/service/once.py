@@ -1,7 +1,7 @@
 """`run --once`: the daemon's steps, one after another."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import structlog
@@ -11,6 +11,7 @@ from cromwatch.alerts.destinations.common import Undelivered
 from cromwatch.errors import CromwatchError, Outage
 from cromwatch.report.addresses import OVERVIEW_PAGE
 from cromwatch.report.layout import compile_templates
+from cromwatch.service.collectors import Collectors
 from cromwatch.service.daemon import Daemon, open_daemon
 from cromwatch.service.polling import poll
 from cromwatch.settings import Settings
@@ -22,10 +23,10 @@ PATIENCE_SECONDS = 30
 log = structlog.get_logger()
 
 
-def run_once(settings: Settings) -> None:
+def run_once(settings: Settings, collectors: Collectors, announce: Callable[[str], None]) -> None:
     """What one source or destination cannot do is reported after everything else is done."""
     failures: list[str] = []
-    with open_daemon(settings) as (daemon, db):
+    with open_daemon(settings, collectors) as (daemon, db):
         with _noting(failures):
             if settings.cromwell.poll_seconds:
                 poll(db, daemon.client, settings.cromwell)
@@ -44,14 +45,14 @@ def run_once(settings: Settings) -> None:
         daemon.commentary_step(db)
         if daemon.refresher.is_due(db):
             daemon.refresher.refresh(db)
-        log.info(
-            "finished", dashboard=str((settings.site_dir / OVERVIEW_PAGE).absolute()), **queue.counts(db)
-        )
+        dashboard = (settings.site_dir / OVERVIEW_PAGE).absolute()
+        log.info("finished", dashboard=str(dashboard), **queue.counts(db))
         waiting = [each.reason for each in queue.troubled(db) if each.state == queue.State.QUEUED]
     if left := [reason for reason in waiting if reason not in (queue.STILL_RUNNING, queue.SETTLING)]:
         failures.append(f"workflows left for the next run: {len(left)} ({left[0]})")
     if failures:
         raise CromwatchError("; ".join(failures))
+    announce(dashboard.as_uri())
 
 
 def _work_off_queue(daemon: Daemon, db: Database) -> bool:

@@ -4,8 +4,8 @@ import time
 
 from sqlite_utils import Database
 
-from cromwatch.collect import KEYS
 from cromwatch.cromwell.client import Client, Refused
+from cromwatch.cromwell.document import KEYS
 from cromwatch.errors import CromwatchError, Outage
 from cromwatch.service.health import Health
 from cromwatch.store import queue

@@ -14,12 +14,11 @@ from sqlite_utils import Database
 from cromwatch.advice import assess
 from cromwatch.advice.result import Assessment
 from cromwatch.alerts.evaluate import evaluate_alerts
-from cromwatch.errors import CromwatchError, StoreError
+from cromwatch.errors import CromwatchError, StoreError, describe_fault
 from cromwatch.model import DAY, Task
 from cromwatch.pricing import Pricer
 from cromwatch.report import Site
 from cromwatch.report.addresses import OVERVIEW_PAGE
-from cromwatch.service.loops import describe_fault
 from cromwatch.settings import Settings
 from cromwatch.simulation.rolling import Rolling
 from cromwatch.store import accounting

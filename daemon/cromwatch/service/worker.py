@@ -6,13 +6,14 @@ from collections import Counter, deque
 import structlog
 from sqlite_utils import Database
 
-from cromwatch.collect import Collector, IsSubworkflow
 from cromwatch.cromwell.client import Client
 from cromwatch.cromwell.discovery import look_up
-from cromwatch.cromwell.metadata import name_and_labels
+from cromwatch.cromwell.fetching import fetch, name_and_labels
 from cromwatch.errors import (
     BadInput,
     CromwatchError,
+    Fault,
+    IsSubworkflow,
     NotReady,
     Outage,
     StillRunning,
@@ -20,15 +21,14 @@ from cromwatch.errors import (
     StoreError,
     UnknownWorkflow,
 )
-from cromwatch.files import Files
 from cromwatch.model import HOUR, Attempt, UsageProblem, Workflow
+from cromwatch.service.collectors import CannotStart, Collectors
 from cromwatch.service.filters import has_filters, keeps_labels, keeps_name
 from cromwatch.service.health import Health
-from cromwatch.service.loops import describe_fault
 from cromwatch.service.metrics import Metrics
 from cromwatch.service.outages import Outages
 from cromwatch.service.saving import Saver
-from cromwatch.settings import Settings
+from cromwatch.settings.cromwell import CromwellSettings
 from cromwatch.store import queue
 from cromwatch.store.database import explaining_failures, write
 from cromwatch.store.queue import Entry, Source, State
@@ -46,16 +46,20 @@ class Worker:
     """Shared by the collecting threads."""
 
     def __init__(
-        self, settings: Settings, client: Client, saver: Saver, metrics: Metrics, health: Health
+        self,
+        settings: CromwellSettings,
+        client: Client,
+        collectors: Collectors,
+        saver: Saver,
+        metrics: Metrics,
+        health: Health,
     ) -> None:
         # When the new workflows that no refresh has yet shown ended.
         self.unshown_ends: deque[float] = deque(maxlen=10_000)
         # Since when nothing but waiting has come of any id.
         self.stalled_since: float | None = None
-        self._settings = settings.cromwell
-        self._client, self._saver, self._metrics = client, saver, metrics
-        self.files = Files(settings.files)
-        self._collector = Collector(self.files)
+        self._settings, self._metrics = settings, metrics
+        self._client, self._collectors, self._saver = client, collectors, saver
         self._outages = Outages(client, health)
 
     def step(self, db: Database) -> float:
@@ -72,8 +76,7 @@ class Worker:
         except CromwatchError as error:
             self._handle(db, entry, error)
         except Exception as error:
-            self._metrics.failures.labels("internal").inc()
-            self._use_up_try(db, entry, f"a fault in cromwatch: {describe_fault(error)}")
+            self._handle(db, entry, Fault.at(error))
         return 0
 
     def _work_on(self, db: Database, entry: Entry) -> None:
@@ -106,7 +109,9 @@ class Worker:
 
     def _collect(self, db: Database, entry: Entry, *, accept_unsettled: bool) -> Workflow:
         with self._metrics.stage_seconds.labels("collect").time():
-            workflow = self._collector.from_server(self._client, entry.id, accept_unsettled=accept_unsettled)
+            self._collectors.prepare()  # while Cromwell answers
+            reply = fetch(self._client, entry.id)
+            workflow = self._collectors.ended_root(reply, accept_unsettled=accept_unsettled)
         self._outages.end(db)
         return workflow
 
@@ -159,6 +164,9 @@ class Worker:
                 self._finish(db, entry, State.SKIPPED, f"a subworkflow, collected with {error.root_id}")
         elif isinstance(error, StillRunning):
             self._wait(db, entry, queue.STILL_RUNNING)
+        elif isinstance(error, CannotStart):
+            self._metrics.failures.labels(error.cause).inc()
+            self._wait(db, entry, str(error))
         elif is_unproven_hint and time.time() - entry.queued_at < METADATA_PATIENCE_SECONDS:
             self._wait(db, entry, str(error))
         else:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from cromwatch.collect import Collector
 from cromwatch.cromwell.client import Client, Summary
+from cromwatch.cromwell.fetching import fetch
 from cromwatch.errors import CromwatchError
 from cromwatch.files import Files
 from cromwatch.model import TERMINAL_STATUSES, Attempt, Platform, UsageProblem, Workflow
@@ -45,7 +46,7 @@ def try_recent_workflows(client: Client, settings: Settings) -> Iterator[Check]:
                 break
             untried.remove(row)
             try:
-                workflow = Collector(files).from_server(client, row.id, accept_unsettled=True)
+                workflow = Collector(files).ended_root(fetch(client, row.id), accept_unsettled=True)
             except CromwatchError as error:
                 yield Check(f"Workflow {row.name}", "warning", f"{row.id} cannot be collected: {error}")
                 continue

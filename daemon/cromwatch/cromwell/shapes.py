@@ -1,0 +1,36 @@
+"""The custom VM that Cromwell asks Google for, given a runtime block."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+
+def _even(cpus: int) -> int:
+    return cpus + cpus % 2
+
+
+class Family(NamedTuple):
+    least_gib_per_cpu: float
+    most_gib_per_cpu: float
+    valid_cpus: Callable[[int], int]
+
+
+FAMILIES = {
+    "n1": Family(0.9, 6.5, lambda cpus: 1 if cpus == 1 else _even(cpus)),
+    "n2": Family(1, 8, lambda cpus: _even(cpus) if cpus <= 32 else cpus + -cpus % 4),
+    "n2d": Family(0.5, 8, lambda cpus: next((n for n in (2, 4, 8) if n >= cpus), cpus + -cpus % 16)),
+    "e2": Family(0.5, 8, _even),
+}
+_CPU_PLATFORMS = {"intel cascade lake": "n2", "intel ice lake": "n2", "amd rome": "n2d", "amd milan": "n2d"}
+
+
+def family_for(cpu_platform: str | None) -> str:
+    return _CPU_PLATFORMS.get((cpu_platform or "").lower(), "n1")
+
+
+def custom_shape(family: str, cpus: float, memory_gib: float) -> tuple[int, float]:
+    """CPUs and memory pull each other up until their ratio is one that the family allows."""
+    least, most, valid_cpus = FAMILIES[family]
+    memory_gib = math.ceil(memory_gib * 4) / 4
+    cpus = valid_cpus(max(1, math.ceil(cpus), math.ceil(memory_gib / most)))
+    return cpus, max(memory_gib, math.ceil(round(least * cpus * 4, 6)) / 4)

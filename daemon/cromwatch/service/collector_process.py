@@ -1,0 +1,61 @@
+"""The far side of `collectors.py`: forks a collecting process for each socket that arrives on stdin.
+
+When stdin closes, as it also does if the daemon is killed, it ends them all.
+"""
+
+import multiprocessing
+import os
+import signal
+import socket
+import sys
+from contextlib import suppress
+
+from cromwatch.service.memory import keep_freed_memory, loading_modules
+
+with loading_modules():
+    import msgspec
+
+    from cromwatch.collect import Collector
+    from cromwatch.cromwell.metadata import Reply
+    from cromwatch.errors import CromwatchError, Fault
+    from cromwatch.files import Files
+    from cromwatch.logs import configure_logging
+    from cromwatch.service.channel import BROKEN, Channel
+
+
+def main() -> None:
+    # A service manager signals every process, but the daemon decides when work stops.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    keep_freed_memory()
+    configure_logging()
+    with socket.socket(fileno=os.dup(sys.stdin.fileno())) as control:
+        while descriptors := socket.recv_fds(control, 1, 1)[1]:
+            with socket.socket(fileno=descriptors[0]) as connection:
+                multiprocessing.get_context("fork").Process(target=_serve, args=(control, connection)).start()
+    for child in multiprocessing.active_children():
+        child.kill()
+        child.join()
+    os._exit(0)
+
+
+def _serve(control: socket.socket, connection: socket.socket) -> None:
+    control.close()
+    channel = Channel(connection)
+    with suppress(*BROKEN):
+        collector = Collector(Files(channel.receive()))
+        channel.send("ready")
+        while True:
+            channel.send(_answer(collector, *channel.receive()))
+
+
+def _answer(collector: Collector, reply: Reply, accept_unsettled: bool) -> bytes | CromwatchError:
+    try:
+        return msgspec.msgpack.encode(collector.ended_root(reply, accept_unsettled=accept_unsettled))
+    except CromwatchError as error:
+        return error
+    except Exception as error:
+        return Fault.at(error)
+
+
+if __name__ == "__main__":
+    main()
