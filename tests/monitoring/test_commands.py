@@ -1,5 +1,6 @@
 import json
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -86,3 +87,23 @@ def test_a_log_saved_by_powershell(tmp_path):
 def test_lower_bounds_are_called_that(tmp_path):
     (tmp_path / "log").write_text((FIXTURES / "cromwatch.log").read_text().replace("# end", ""))
     assert "lower bounds" in json.loads(run("log", tmp_path / "log", "--json").stdout)["problem"]
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        lambda text: text.replace("\t", ","),
+        lambda text: text.replace("\t", ";").replace(".", ","),
+        lambda text: re.sub(r"[^\t\n]+", r'"\g<0>"', text),
+        str.upper,
+    ],
+    ids=["commas", "semicolons", "quotes", "capitals"],
+)
+def test_a_log_saved_from_a_spreadsheet(tmp_path, saved):
+    (tmp_path / "log").write_text(saved((FIXTURES / "pumbaa.log").read_text()))
+    assert run("log", tmp_path / "log").stdout == run("log", FIXTURES / "pumbaa.log").stdout
+
+
+def test_times_that_a_spreadsheet_changed_are_named(tmp_path):
+    (tmp_path / "log").write_text(re.sub(r"2024.*?\t", "45351.99\t", (FIXTURES / "pumbaa.log").read_text()))
+    assert "header of a pumbaa log, but other columns or other times" in run("log", tmp_path / "log").stderr

@@ -6,6 +6,7 @@ from cromwatch.cromwell.attempts import Found
 from cromwatch.cromwell.machines import cpus_of
 from cromwatch.cromwell.shapes import custom_shape, family_for
 from cromwatch.model import GIB, MIB, Attempt, FailureCause, Platform, Status, Usage, UsageProblem
+from cromwatch.monitoring.dialects import DIALECTS
 
 # A request this close to a node's whole memory leaves no room for other tasks. One far above it
 # shows that requests are not enforced.
@@ -15,8 +16,7 @@ MISSED_INTERVALS, MISSED_SECONDS, MISSED_SHARE = 3, 30, 0.05
 # Where events time the command together with its file copies, those get this generous allowance.
 COPY_SECONDS, COPY_BYTES_PER_SECOND = 900, 20 * MIB
 FULL_DISK_SHARE = 0.995
-# These round disk use up so far that a disk with room left can look full.
-_COARSE_DISK_SOURCES = ("broad1", "broad2", "percent", "wustl")
+_COARSE_DISK_SOURCES = {dialect.name for dialect in DIALECTS if dialect.coarse_disk}
 
 
 def machine_cpus(attempt: Attempt) -> float | None:

@@ -72,7 +72,7 @@ class Pieces:
         is_point = ((characters == ord(".")) | (characters == ord(","))).view(np.uint8)
 
         decimals = (is_point * from_end).sum(axis=0, dtype=np.uint8)
-        value = _joined_digits(digits * is_digit, 10 - 9 * is_point) / _POWERS_OF_TEN.take(decimals)
+        value: Floats = _joined_digits(digits * is_digit, 10 - 9 * is_point) / _POWERS_OF_TEN.take(decimals)
 
         digit_count, point_count = is_digit.sum(axis=0, dtype=np.uint8), is_point.sum(axis=0, dtype=np.uint8)
         others = np.flatnonzero(

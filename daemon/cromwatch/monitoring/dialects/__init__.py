@@ -14,21 +14,24 @@ class Dialect(NamedTuple):
     name: str
     read: Callable[[Batch], Samples]
     evidence: tuple[re.Pattern[bytes], ...]  # all of it must be found
+    coarse_disk: bool  # it rounds disk use up so far that a disk with room left can look full
 
 
-def _dialect(name: str, read: Callable[[Batch], Samples], *evidence: bytes) -> Dialect:
-    return Dialect(name, read, tuple(map(re.compile, evidence)))
+def _dialect(
+    name: str, read: Callable[[Batch], Samples], *evidence: bytes, coarse_disk: bool = False
+) -> Dialect:
+    return Dialect(name, read, tuple(map(re.compile, evidence)), coarse_disk)
 
 
 DIALECTS = (
     _dialect("cromwatch", cromwatch.read, rb"# cromwatch-monitor 1 "),
     _dialect("pumbaa", pumbaa.read, rb"timestamp\tcpu_percent\tmem_used_mb\t"),
     _dialect("caper", caper.read, rb"time\tmem\tdisk\tcpu_pct"),
-    _dialect("wustl", wustl.read, rb"Seconds\tMemory_Percent\t"),
-    _dialect("broad2", broad2.read, rb"Num processors:|ElapsedTime\tCPU\tMem\t"),
+    _dialect("wustl", wustl.read, rb"Seconds\tMemory_Percent\t", coarse_disk=True),
+    _dialect("broad2", broad2.read, rb"Num processors:|ElapsedTime\tCPU\tMem\t", coarse_disk=True),
     _dialect("skylab", skylab.read, rb"Total Memory \(MB\):"),
-    _dialect("broad1", broad1.read, rb"#CPU:", rb"Total Memory: *[\d.,]+ GiB"),
-    _dialect("percent", percent.read, rb"#CPU:", rb"Total Memory: *[\w.,]* *[\r\n]"),
+    _dialect("broad1", broad1.read, rb"#CPU:", rb"Total Memory: *[\d.,]+ GiB", coarse_disk=True),
+    _dialect("percent", percent.read, rb"#CPU:", rb"Total Memory: *[\w.,]* *[\r\n]", coarse_disk=True),
 )
 
 
