@@ -117,9 +117,12 @@ def test_a_folder_that_cannot_be_listed_is_named(tmp_path, monkeypatch):
     assert (result.path.name, result.problem) == ("locked", "the folder cannot be listed")
 
 
-def test_metadata_saved_by_powershell(tmp_path):
-    (tmp_path / "run.json").write_text(json.dumps(workflow([call()])), "utf-16")
-    assert [(each.saved, each.attempts) for each in imported_from(tmp_path)] == [(Saved.STORED, 1)]
+def test_metadata_with_a_byte_order_mark_is_read_and_utf_16_is_refused_by_name(tmp_path):
+    for encoding in ("utf-16", "utf-8-sig"):
+        (tmp_path / f"{encoding}.json").write_text(json.dumps(workflow([call()])), encoding)
+    refused, stored = imported_from(tmp_path)
+    assert "UTF-8" in refused.problem
+    assert (stored.saved, stored.attempts) == (Saved.STORED, 1)
 
 
 @pytest.fixture

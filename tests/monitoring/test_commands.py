@@ -79,9 +79,11 @@ def test_the_manual_gives_the_same_lines_as_doctor(name):
     assert getattr(setup, name) in (REPOSITORY / "docs/monitoring.md").read_text()
 
 
-def test_a_log_saved_by_powershell(tmp_path):
-    (tmp_path / "log").write_text((FIXTURES / "broad1.log").read_text(), "utf-16")
-    assert run("log", tmp_path / "log").stdout == run("log", FIXTURES / "broad1.log").stdout
+def test_a_log_with_a_byte_order_mark_is_read_and_utf_16_is_refused_by_name(tmp_path):
+    (tmp_path / "log").write_text((FIXTURES / "pumbaa.log").read_text(), "utf-8-sig")
+    assert run("log", tmp_path / "log").stdout == run("log", FIXTURES / "pumbaa.log").stdout
+    (tmp_path / "log").write_text((FIXTURES / "pumbaa.log").read_text(), "utf-16")
+    assert "UTF-8" in run("log", tmp_path / "log").stderr
 
 
 def test_lower_bounds_are_called_that(tmp_path):

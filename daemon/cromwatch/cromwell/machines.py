@@ -6,10 +6,10 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from cromwatch.cromwell.document import Call
-from cromwatch.model import GIB, MIB, Platform, Request
+from cromwatch.cromwell.shapes import custom_machine
+from cromwatch.model import GIB, Platform, Request
 
 _GOOGLE_JOB = re.compile(r"(projects/.+/)?operations/|projects/.+/jobs/")
-_CUSTOM = re.compile(r"(?:\w+-)?custom-(\d{1,4})-(\d{1,9})(?:-ext)?")
 _PREDEFINED = re.compile(r"\w+-(?:standard|highmem|highcpu|megamem|ultramem)-(\d{1,4})(?:-lssd)?")
 _SHARED_CORE = {"f1-micro": 1, "g1-small": 1, "e2-micro": 2, "e2-small": 2, "e2-medium": 2}
 _BY_STORAGE = {"gs": Platform.GOOGLE, "s3": Platform.AWS, "https": Platform.TES, "az": Platform.TES}
@@ -37,18 +37,15 @@ def machine_type_of(call: Call) -> str | None:
 @lru_cache(maxsize=256)
 def cpus_of(machine_type: str) -> int | None:
     """The CPUs that a Google machine of this type shows to its tasks."""
-    match = _CUSTOM.fullmatch(machine_type) or _PREDEFINED.fullmatch(machine_type)
+    if custom := custom_machine(machine_type):
+        return custom.cpus
+    match = _PREDEFINED.fullmatch(machine_type)
     return int(match[1]) if match else _SHARED_CORE.get(machine_type)
 
 
 def with_memory_as_provided(request: Request, machine_type: str) -> Request:
     """Some 2019 releases meant GB as decimal, which shows as a request larger than its machine."""
-    if not request.memory_bytes or not (provided := _custom_memory_bytes(machine_type)):
+    if not request.memory_bytes or not (custom := custom_machine(machine_type)):
         return request
-    decimal = round(request.memory_bytes / GIB * 1e9)
+    decimal, provided = round(request.memory_bytes / GIB * 1e9), custom.memory_bytes
     return replace(request, memory_bytes=decimal) if decimal <= provided < request.memory_bytes else request
-
-
-@lru_cache(maxsize=256)
-def _custom_memory_bytes(machine_type: str) -> int | None:
-    return int(match[2]) * MIB if (match := _CUSTOM.fullmatch(machine_type)) else None

@@ -1,6 +1,6 @@
 """Metadata text, saved or from Cromwell, to a Document, within limits of size and depth."""
 
-import json
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -43,14 +43,12 @@ def refusing_deep_json() -> Iterator[None]:
 
 def parse_saved(text: bytes, faults: Faults) -> Document:
     refuse_size(len(text))
-    if (encoding := json.detect_encoding(text)) != "utf-8":  # PowerShell's > writes UTF-16
-        text = text.decode(encoding, "replace").encode()
     try:
-        document = decode(text, Document, "workflow", faults)
+        document = decode(text.removeprefix(BOM_UTF8), Document, "workflow", faults)
     except msgspec.ValidationError:
         raise BadInput("not Cromwell metadata: expected one JSON object for one workflow") from None
     except UNDECODABLE as error:
-        raise BadInput(f"not valid JSON, or cut off: {error}") from None
+        raise BadInput(f"not valid JSON in UTF-8, or cut off: {error}") from None
     if document.status in ("fail", "error"):
         raise BadInput(f"an error reply from Cromwell, not metadata: {_explain_error(document.message)}")
     refuse_deleted(document)

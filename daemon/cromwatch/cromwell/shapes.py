@@ -1,8 +1,14 @@
-"""The custom VM that Cromwell asks Google for, given a runtime block."""
+"""Google's custom VMs: the one that Cromwell asks for, given a runtime block, and the one that a name means."""
 
 import math
+import re
 from collections.abc import Callable
+from functools import lru_cache
 from typing import NamedTuple
+
+from cromwatch.model import MIB
+
+_CUSTOM_NAME = re.compile(r"(?:(\w+)-)?custom-(\d{1,4})-(\d{1,9})(?:-ext)?")
 
 
 def _even(cpus: int) -> int:
@@ -34,3 +40,15 @@ def custom_shape(family: str, cpus: float, memory_gib: float) -> tuple[int, floa
     memory_gib = math.ceil(memory_gib * 4) / 4
     cpus = valid_cpus(max(1, math.ceil(cpus), math.ceil(memory_gib / most)))
     return cpus, max(memory_gib, math.ceil(round(least * cpus * 4, 6)) / 4)
+
+
+class CustomMachine(NamedTuple):
+    family: str
+    cpus: int
+    memory_bytes: int
+
+
+@lru_cache(maxsize=256)
+def custom_machine(name: str) -> CustomMachine | None:
+    match = _CUSTOM_NAME.fullmatch(name)
+    return CustomMachine(match[1] or "n1", int(match[2]), int(match[3]) * MIB) if match else None

@@ -134,7 +134,7 @@ def _aws_profile() -> object | None:
     try:
         from obstore.auth.boto3 import Boto3CredentialProvider
     except ImportError:
-        raise Unusable("AWS profiles need boto3: pip install 'cromwatch[aws]'") from None
+        raise Unusable("AWS profiles need boto3: in the clone, run pip install '.[aws]'") from None
     return Boto3CredentialProvider()
 
 

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import json
 from contextlib import suppress
 from itertools import product
 from pathlib import Path
@@ -17,7 +16,7 @@ from cromwatch.monitoring.reading import MAX_LOG_BYTES, MAX_LOG_LINES, MAX_LOG_T
 # None of these quotes the file, which may be anything.
 _REFUSALS = {
     UsageProblem.UNKNOWN_FORMAT: "unknown log format; the known ones, with their columns named and ordered "
-    "as their monitors write them, are " + ", ".join(dialect.name for dialect in DIALECTS),
+    "as their monitors write them, in UTF-8, are " + ", ".join(dialect.name for dialect in DIALECTS),
     UsageProblem.LOG_TOO_LARGE: f"log too large; the limits are {MAX_LOG_BYTES // MIB} MiB, "
     f"{MAX_LOG_LINES:,} lines and {MAX_LOG_TABS:,} tabs",
     UsageProblem.NOT_MONITORED: "the monitor could not see the task's work, which ran in a container "
@@ -57,7 +56,7 @@ def _read(path: Path) -> bytes:
             log = file.read(MAX_LOG_BYTES + 1)
     except OSError as error:
         raise BadInput(f"cannot read {path}: {error.strerror}") from None
-    return log if len(log) > MAX_LOG_BYTES else log.decode(json.detect_encoding(log), "ignore").encode()
+    return log
 
 
 def _as_written(log: bytes) -> bytes:
@@ -72,5 +71,5 @@ def _as_written(log: bytes) -> bytes:
 
 
 def _with_tabs(table: bytes, separator: str) -> bytes:
-    rows = csv.reader(io.StringIO(table.decode(errors="ignore"), newline=""), delimiter=separator)
+    rows = csv.reader(io.StringIO(table.decode("utf-8-sig", "ignore"), newline=""), delimiter=separator)
     return "".join("\t".join(map(str.strip, row)) + "\n" for row in rows).encode()

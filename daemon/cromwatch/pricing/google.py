@@ -1,11 +1,9 @@
 """The VM and disks that Cromwell asks Google for."""
 
 import math
-import re
-from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
 
+from cromwatch.cromwell.shapes import FAMILIES, custom_machine, custom_shape, family_for
 from cromwatch.model import GIB
 from cromwatch.pricing.table import Catalog, Rate, Region
 from cromwatch.pricing.tariff import (
@@ -25,39 +23,6 @@ LOCAL_SSD_GIB = 375
 DEFAULT_DISK_GIB = 10
 DISK_PRODUCTS = {"HDD": "pd-standard", "SSD": "pd-ssd", "LOCAL": "local-ssd"}
 CUSTOM_PREMIUM = 1.05  # over the same cores and memory in a predefined machine
-
-_CUSTOM_NAME = re.compile(r"(?:(\w+)-)?custom-(\d{1,4})-(\d{1,8})(?:-ext)?")
-
-
-def _even(cpus: int) -> int:
-    return cpus + cpus % 2
-
-
-class Family(NamedTuple):
-    least_gib_per_cpu: float
-    most_gib_per_cpu: float
-    valid_cpus: Callable[[int], int]
-
-
-FAMILIES = {
-    "n1": Family(0.9, 6.5, lambda cpus: 1 if cpus == 1 else _even(cpus)),
-    "n2": Family(1, 8, lambda cpus: _even(cpus) if cpus <= 32 else cpus + -cpus % 4),
-    "n2d": Family(0.5, 8, lambda cpus: next((n for n in (2, 4, 8) if n >= cpus), cpus + -cpus % 16)),
-    "e2": Family(0.5, 8, _even),
-}
-_CPU_PLATFORMS = {"intel cascade lake": "n2", "intel ice lake": "n2", "amd rome": "n2d", "amd milan": "n2d"}
-
-
-def family_for(cpu_platform: str | None) -> str:
-    return _CPU_PLATFORMS.get((cpu_platform or "").lower(), "n1")
-
-
-def custom_shape(family: str, cpus: float, memory_gib: float) -> tuple[int, float]:
-    """CPUs and memory pull each other up until their ratio is one that the family allows."""
-    least, most, valid_cpus = FAMILIES[family]
-    memory_gib = math.ceil(memory_gib * 4) / 4
-    cpus = valid_cpus(max(1, math.ceil(cpus), math.ceil(memory_gib / most)))
-    return cpus, max(memory_gib, math.ceil(round(least * cpus * 4, 6)) / 4)
 
 
 class _Prices:
@@ -80,8 +45,8 @@ class _Prices:
         return Offer(cpus, memory_gib, cpus * cpu_usd + memory_gib * gib_usd)
 
     def named(self, name: str) -> Offer | None:
-        if (custom := _CUSTOM_NAME.fullmatch(name)) and (family := custom[1] or "n1") in FAMILIES:
-            return self.custom(family, int(custom[2]), int(custom[3]) / 1024)
+        if (custom := custom_machine(name)) and custom.family in FAMILIES:
+            return self.custom(custom.family, custom.cpus, custom.memory_bytes / GIB)
         if name not in self.region.machines:
             return None
         shape = self.catalog.shapes[name]
