@@ -1,5 +1,6 @@
 import base64
 import json
+import re
 import subprocess
 import sys
 
@@ -70,6 +71,7 @@ def test_examples_lint_and_fit_the_kubernetes_schemas(values, tmp_path):
         ("image.repository=", "No image is published"),
         ("settings.cromwell.url=", "Set settings.cromwell.url"),
         ("replicas=2", "replicas"),
+        ("settings.alerts.slack_url=https://hooks.example.org/x", "slack_url"),
         ("relay.enabled=true", "needs rabbitmq.url"),
     ],
 )
@@ -81,7 +83,13 @@ def test_the_schema_knows_every_section_and_keeps_every_secret_out_of_the_config
     sections = json.loads((CHART / "values.schema.json").read_text())["properties"]["settings"]["properties"]
     assert sections.keys() == SECTIONS.keys()
     for name, section in SECTIONS.items():
-        assert set(section.secret_names()) <= set(sections[name].get("properties", {})), name
+        schema = sections[name]
+        refused = [
+            *(f"^{key}$" for key in schema.get("properties", ())),
+            *schema.get("patternProperties", ()),
+        ]
+        for secret in section.secret_names():
+            assert any(re.search(pattern, secret) for pattern in refused), secret
 
 
 @pytest.mark.service

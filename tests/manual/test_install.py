@@ -1,5 +1,6 @@
 """What a user installs, away from the checkout, holds everything that the demo needs."""
 
+import json
 import os
 import sqlite3
 import subprocess
@@ -43,3 +44,13 @@ def test_the_demo_runs_from_a_wheel(tmp_path):
 def test_the_demo_never_adds_to_a_real_history(install):
     install.run("run", "--once")
     assert "holds a real history" in install.run("demo", "--once", code=2).stderr
+
+
+def test_the_demos_folder_keeps_its_rates_and_takes_no_real_workflow(install, tmp_path):
+    install.run("demo", "--once")
+    costs = install.sql("SELECT cost_usd FROM attempts")
+    assert json.loads(install.run("tasks", "--json").stdout)[0]["cost_usd"] > 1
+    assert install.sql("SELECT cost_usd FROM attempts") == costs
+    (tmp_path / "run.json").write_text("{}")
+    for command in (["run", "--once"], ["import", tmp_path / "run.json"]):
+        assert "holds the demo" in install.run(*command, code=2).stderr

@@ -3,10 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cromwatch.cromwell.shapes import FAMILIES, custom_shape
 from cromwatch.errors import BadUsage
 from cromwatch.model import GIB, HOUR, Disk, FailureCause, Platform, UsageProblem
 from cromwatch.pricing import Pricer, Quote
-from cromwatch.cromwell.shapes import FAMILIES, custom_shape
 from cromwatch.settings.pricing import PricingSettings
 from tests.advice.histories import PRICER, failure, history, run
 

@@ -1,6 +1,7 @@
 import click
 
 from cromwatch.cli.common import with_settings
+from cromwatch.service.demo_folder import refuse_demo
 from cromwatch.service.running import run
 from cromwatch.settings import Settings
 
@@ -10,4 +11,5 @@ from cromwatch.settings import Settings
 @with_settings
 def command(settings: Settings, once: bool) -> None:
     """Collect finished workflows, keep the dashboards fresh, serve them and send alerts."""
+    refuse_demo(settings.data_dir)
     run(settings, once=once)

@@ -1,6 +1,5 @@
 """The VM and disks that Cromwell asks Google for."""
 
-import math
 from functools import partial
 
 from cromwatch.cromwell.shapes import FAMILIES, custom_machine, custom_shape, family_for

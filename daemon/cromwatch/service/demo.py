@@ -5,23 +5,20 @@ from pathlib import Path
 
 from cromwatch.demo import replaying
 from cromwatch.errors import BadUsage
+from cromwatch.service.demo_folder import DEMO_RATES, REPLAY_FOLDER, holds_demo
 from cromwatch.service.running import run
 from cromwatch.settings import SECTIONS, Settings
 from cromwatch.settings.cromwell import CromwellSettings
-from cromwatch.settings.pricing import PricingSettings
 from cromwatch.store.database import DATABASE_NAME
 
 DEMO_FOLDER = Path("cromwatch-demo")
-REPLAY_FOLDER = "replay"
 # The demo must not ask a real scheduler or broker, nor alert real people.
 _UNSET_SECTIONS = ("files", "scheduler", "alerts", "rabbitmq")
-# A thousand times the nominal rates, since the recorded tasks last seconds where real ones last hours.
-_RATES = PricingSettings(core_hour_usd=30, memory_gib_hour_usd=4)
 
 
 def run_demo(settings: Settings, *, once: bool, announce: Callable[[str], None]) -> None:
     data_dir = settings.data_dir if "data_dir" in settings.model_fields_set else DEMO_FOLDER
-    if (data_dir / DATABASE_NAME).exists() and not (data_dir / REPLAY_FOLDER).exists():
+    if (data_dir / DATABASE_NAME).exists() and not holds_demo(data_dir):
         raise BadUsage(
             f"{data_dir} holds a real history, which the demo must not add to: set another data_dir"
         )
@@ -29,6 +26,6 @@ def run_demo(settings: Settings, *, once: bool, announce: Callable[[str], None])
         changes = {name: SECTIONS[name]() for name in _UNSET_SECTIONS}
         cromwell = CromwellSettings(url=url, settle_seconds=0, backfill_days=90)
         settings = settings.model_copy(
-            update=changes | {"data_dir": data_dir, "cromwell": cromwell, "pricing": _RATES}
+            update=changes | {"data_dir": data_dir, "cromwell": cromwell, "pricing": DEMO_RATES}
         )
         run(settings, once=once, announce=announce)

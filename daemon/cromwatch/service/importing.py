@@ -14,6 +14,7 @@ from cromwatch.cromwell.metadata import MAX_DOCUMENT_BYTES
 from cromwatch.errors import BadInput
 from cromwatch.files import Files
 from cromwatch.model import MIB, Workflow
+from cromwatch.service.demo_folder import refuse_demo
 from cromwatch.service.refresh import refresh_unless_daemon
 from cromwatch.service.saving import Saver
 from cromwatch.settings import Settings
@@ -46,6 +47,7 @@ def import_into_history(
 ) -> list[Imported]:
     """`report` hears the results before the dashboards are refreshed, which can take long or fail."""
     saver = Saver(settings)
+    refuse_demo(settings.data_dir)
     with open_store(settings.data_dir, create=True) as db, Files(settings.files) as files:
         results = list(import_files(db, saver, Collector(files), paths, workflow_name))
         report(results)

@@ -19,6 +19,7 @@ from cromwatch.model import DAY, Task
 from cromwatch.pricing import Pricer
 from cromwatch.report import Site
 from cromwatch.report.addresses import OVERVIEW_PAGE
+from cromwatch.service.demo_folder import with_folders_rates
 from cromwatch.settings import Settings
 from cromwatch.simulation.rolling import Rolling
 from cromwatch.store import accounting
@@ -52,7 +53,7 @@ class Refresher:
     """Only the holder of the data folder refreshes, and only a daemon alerts."""
 
     def __init__(self, settings: Settings, *, is_daemon: bool = False) -> None:
-        self._settings = settings
+        self._settings = settings = with_folders_rates(settings)
         self._is_daemon = is_daemon
         self._pricer = Pricer(settings.pricing)
         self._site = Site(settings.site_dir, settings.report, self._pricer)
