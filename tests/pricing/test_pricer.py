@@ -178,4 +178,6 @@ ATTEMPTS = st.builds(
 @given(st.lists(ATTEMPTS, max_size=8))
 def test_repricing_a_frame_gives_exactly_what_was_stored(attempts):
     stored = history(attempts)
-    assert PRICER.priced(stored).equals(stored)
+    quote = Quote(PRICER, stored)
+    np.testing.assert_array_equal(quote.cost(), stored["cost_usd"])
+    assert quote.bases().tolist() == stored["cost_basis"].tolist()

@@ -78,7 +78,7 @@ def test_the_formula_and_request_are_drawn_over_the_points(built):
     assert traces["Used"]["y"] == pytest.approx([size / 2 + 2 for size in traces["Used"]["x"]], abs=1e-3)
     assert (traces["Failed"]["x"], traces["Failed"]["y"]) == ([10], [6])
     assert traces["Current request"]["y"] == [64, 64]
-    expected = [max(line.floor, line.slope * size + line.intercept) for size in traces["Formula"]["x"]]
+    expected = [line.slope * size + line.intercept for size in traces["Formula"]["x"]]
     assert traces["Formula"]["y"] == pytest.approx(expected, abs=1e-3)
 
 

@@ -39,12 +39,11 @@ class Backtest(Struct):
 
 
 class Line(Struct, frozen=True):
-    """max(floor, slope * size + intercept) GiB, where size is the GiB in `inputs`. No inputs: a constant."""
+    """slope * size + intercept GiB, where size is the GiB in `inputs`. No inputs: a constant."""
 
     inputs: tuple[str, ...]
     slope: float
     intercept: float
-    floor: float = 0
 
 
 class Formula(Struct):

@@ -65,7 +65,7 @@ def cromwell(run: Run, settings: Settings) -> Result:
 
     with open_store(settings.data_dir) as db:
         refresher, now = Refresher(settings), time()
-        return run.of_history(filter(None, (refresher.assess(db, task, now) for task in stored_tasks(db))))
+        return run.of_history(filter(None, (refresher.preview(db, task, now) for task in stored_tasks(db))))
 
 
 def add_scheduler(kind: str, reader: Reader) -> None:

@@ -103,5 +103,4 @@ def _formula(formula: Formula | None) -> Facts | None:
         "inputs": list(line.inputs),
         "slope": line.slope,
         "intercept": line.intercept,
-        "floor": line.floor,
     }

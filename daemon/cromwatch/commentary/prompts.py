@@ -20,7 +20,7 @@ Answer with an object that has one string, "summary"."""
 _TASKS_REQUEST = """\
 For each task below, give one or two sentences on each of CPU, memory, disk, and how it will scale with \
 larger inputs. Use "" where there is nothing to say.
-An advised size is max(floor, slope * GiB in its inputs + intercept). null is unknown.
+An advised size is slope * GiB in its inputs + intercept. null is unknown.
 You may propose a better formula for memory or disk: one WDL expression that gives GiB, made of numbers, \
 + - * /, ceil() and size(INPUT, "GiB") for that task's own inputs, such as \
 ceil(1.5 * size(INPUT, "GiB") + 2). It is tested against every past run. Otherwise use "". \

@@ -1,4 +1,4 @@
-"""Google's custom VMs: the one that Cromwell asks for, given a runtime block, and the one that a name means."""
+"""Google's custom VMs: the one that Cromwell asks for, and the one that a name means."""
 
 import math
 import re

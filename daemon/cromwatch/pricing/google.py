@@ -1,5 +1,6 @@
 """The VM and disks that Cromwell asks Google for."""
 
+import re
 from functools import partial
 
 from cromwatch.cromwell.shapes import FAMILIES, custom_machine, custom_shape, family_for

@@ -1,18 +1,18 @@
 """What an attempt cost, and what it would have cost with another request."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from msgspec import Struct
 from numpy.typing import NDArray
 
 from cromwatch.errors import BadUsage
+from cromwatch.frames import Cost
 from cromwatch.model import GIB, Attempt, Platform, UsageProblem
 from cromwatch.pricing.aws import aws_tariff
 from cromwatch.pricing.google import google_tariff
@@ -21,17 +21,11 @@ from cromwatch.pricing.table import PriceTable, load_prices
 from cromwatch.pricing.tariff import Offer, Placement, Tariff, TermsByRow
 from cromwatch.settings.pricing import PricingSettings
 
-# Collecting needs this package but no frames, so pandas is loaded only where it is used.
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from cromwatch.frames import Cost
-
 Floats = NDArray[np.float64]
 Codes = NDArray[np.int64]
 
 DEFAULT_CPUS, DEFAULT_MEMORY_GIB = 1.0, 2.0  # Cromwell's own
-CACHE_HIT, NEVER_RAN, NO_DURATION = "cache hit", "never ran", "not priced: its duration is unknown"
+CACHE_HIT, NEVER_RAN, NO_DURATION = "cache hit", "never ran", "no price where the duration is unknown"
 _REQUEST_COLUMNS = ("vm_usd_per_hour", "cpu_request", "memory_request_bytes")
 _HELD_PHASES = ("provisioning", "image_pull", "localizing", "delocalizing")
 
@@ -91,14 +85,6 @@ class Pricer:
         terms = rental.tariff.terms
         disk_gib = (request.disk_bytes or 0) / GIB or terms.default_disk_gib
         return terms.usd(rental.usd_per_hour, disk_gib, terms.hours(seconds)), rental.basis
-
-    def priced(self, history: pd.DataFrame) -> pd.DataFrame:
-        """The history frame with cost_usd and cost_basis filled afresh."""
-        import pandas as pd
-
-        quote = Quote(self, history)
-        bases = pd.Series(quote.bases(), index=history.index, dtype=object)
-        return history.assign(cost_usd=quote.cost(), cost_basis=bases)
 
     def _new_rental(
         self, place: tuple[Any, ...], vm_rate: float | None, cpus: float | None, memory_bytes: float | None
@@ -202,8 +188,6 @@ def _distinct(values: Iterable[Any]) -> tuple[list[Any], Codes]:
 
 def _distinct_rows(groups: Codes, *columns: Floats) -> tuple[Iterator[tuple[Any, ...]], Codes]:
     """The same for rows of numbers, without a tuple for every row."""
-    import pandas as pd
-
     codes = groups
     for column in columns:
         column_codes, values = pd.factorize(column)
@@ -218,7 +202,7 @@ def _or_own(values: Floats | None, own: Floats) -> Floats:
     return own if values is None else np.where(np.isnan(values), own, values)
 
 
-def _hashable(column: pd.Series[Any]) -> list[Any]:
+def _hashable(column: "pd.Series[Any]") -> list[Any]:
     """NaN equals nothing, so it cannot be part of a key."""
     values = column.to_numpy()
     return list((np.nan_to_num(values) if values.dtype == float else values).tolist())

@@ -152,7 +152,7 @@ def _step(resource: Resource, before: float, after: float) -> str:
 
 
 def _needed(line: Line, input_bytes: Numbers) -> Numbers:
-    return np.maximum(line.floor * GIB, line.slope * input_bytes + line.intercept * GIB)
+    return np.maximum(0, line.slope * input_bytes + line.intercept * GIB)
 
 
 def _proposed_request(change: Change | None, inputs: tuple[str, ...], sizes: Numbers) -> Numbers | None:

@@ -147,7 +147,7 @@ class Daemon:
             return 1
         ends = [self.worker.unshown_ends.popleft() for _ in range(len(self.worker.unshown_ends))]
         try:
-            refreshed = self.refresher.refresh(db)
+            refreshed = self.refresher.refresh(db, news_first=True)
         except SiteUnwritable as error:
             log.error("refresh failed", reason=str(error))
             self.worker.unshown_ends.extend(ends)

@@ -10,7 +10,6 @@ from sqlite_utils import Database
 from cromwatch.alerts.destinations.common import Undelivered
 from cromwatch.errors import CromwatchError, Outage
 from cromwatch.report.addresses import OVERVIEW_PAGE
-from cromwatch.report.layout import compile_templates
 from cromwatch.service.collectors import Collectors
 from cromwatch.service.daemon import Daemon, open_daemon
 from cromwatch.service.polling import poll
@@ -58,7 +57,7 @@ def run_once(settings: Settings, collectors: Collectors, announce: Callable[[str
 def _work_off_queue(daemon: Daemon, db: Database) -> bool:
     """False if told to stop."""
     daemon.start_workers()
-    compile_templates()  # while the workers wait for Cromwell
+    daemon.refresher.prepare()  # while the workers wait for Cromwell
     while queue.has_work_within(db, max(PATIENCE_SECONDS, daemon.settings.cromwell.settle_seconds)):
         if daemon.loops.stopping.wait(0.02):
             return False
