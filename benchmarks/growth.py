@@ -13,8 +13,8 @@ import httpx
 import psutil
 
 from benchmarks.harness import Figure, build_estate, cromwatch, replaying, seconds_of
-from cromwatch.frames import COLUMNS
 from cromwatch.model import MIB
+from cromwatch.rows import COLUMNS
 from tests.support.daemon import Install
 from tests.support.fakes import FakeCromwell, in_background
 from tests.support.programs import wait_until

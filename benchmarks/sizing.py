@@ -15,9 +15,10 @@ import pandas as pd
 import WDL
 
 from cromwatch.advice import assess
-from cromwatch.frames import attempt_row, frame_of_rows
+from cromwatch.frames import frame_of_rows
 from cromwatch.model import GIB, HOUR, Attempt, InputSize, Usage
 from cromwatch.pricing import Pricer
+from cromwatch.rows import attempt_row
 from cromwatch.settings.advice import AdviceSettings
 from cromwatch.settings.pricing import PricingSettings
 

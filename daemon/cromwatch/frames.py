@@ -1,37 +1,15 @@
-"""Attempts as flat rows, and rows as the history frame that pricing, advice and reports read."""
+"""Rows of attempts as the history frame that pricing, advice and reports read."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
-from operator import attrgetter, itemgetter
+from operator import itemgetter
 from typing import Any
 
-import msgspec
 import numpy as np
 import pandas as pd
-from msgspec.structs import astuple, fields
 from numpy.typing import NDArray
 
-from cromwatch.model import Attempt, Machine, Phases, Request, Usage
-
-_PARTS: dict[str, type[msgspec.Struct]] = {
-    "request": Request,
-    "machine": Machine,
-    "phases": Phases,
-    "usage": Usage,
-}
-_OWN_FIELDS = [field for field in fields(Attempt) if field.name not in _PARTS]
-_PART_FIELDS = [field for part in _PARTS.values() for field in fields(part) if field.name != "series"]
-_own_values = attrgetter(*(field.name for field in _OWN_FIELDS))
-_NO_USAGE = (None,) * (len(fields(Usage)) - 1)
-
-COLUMN_TYPES: dict[str, Any] = {
-    "root_workflow_id": str,
-    "cost_usd": float | None,
-    "cost_basis": str | None,
-} | {field.encode_name: field.type for field in _OWN_FIELDS + _PART_FIELDS}
-COLUMNS = tuple(COLUMN_TYPES)
-IDENTITY = ["workflow_id", "workflow", "task", "shard", "attempt"]
-PHASE_COLUMNS = tuple(field.encode_name for field in fields(Phases))
+from cromwatch.rows import COLUMN_TYPES, COLUMNS, IDENTITY
 
 _NUMBERS = tuple(name for name, kind in COLUMN_TYPES.items() if kind in (int, int | None, float | None))
 _PARTICULARS = ("root_workflow_id", "workflow_id", "job_id", "inputs")
@@ -40,28 +18,6 @@ _LABELS = tuple(name for name in COLUMNS if name not in _NUMBERS + _PARTICULARS)
 _numbers_of, _particulars_of, _labels_of = (
     itemgetter(*map(COLUMNS.index, names)) for names in (_NUMBERS, _PARTICULARS, _LABELS)
 )
-
-Cost = tuple[float | None, str | None]
-
-
-def attempt_row(root_workflow_id: str, attempt: Attempt, cost: Cost = (None, None)) -> tuple[Any, ...]:
-    """The attempt's values in the order of COLUMNS."""
-    return (
-        root_workflow_id,
-        *cost,
-        *_own_values(attempt),
-        *astuple(attempt.request),
-        *astuple(attempt.machine),
-        *astuple(attempt.phases),
-        *(astuple(attempt.usage)[:-1] if attempt.usage else _NO_USAGE),
-    )
-
-
-def attempt_of_row(row: Sequence[Any], series: bytes | None = None) -> Attempt:
-    """The inverse of attempt_row."""
-    values = dict(zip(COLUMNS, row, strict=True)) | {"series": series}
-    parts = dict.fromkeys(_PARTS, values) | ({} if values["usage_source"] else {"usage": None})
-    return msgspec.convert(values | parts, Attempt, strict=False)
 
 
 class FrameBuilder:

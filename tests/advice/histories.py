@@ -6,7 +6,7 @@ import WDL
 from msgspec.structs import replace
 
 from cromwatch.advice import assess
-from cromwatch.frames import attempt_row, frame_of_rows
+from cromwatch.frames import frame_of_rows
 from cromwatch.model import (
     DAY,
     GIB,
@@ -24,6 +24,7 @@ from cromwatch.model import (
     total_input_bytes,
 )
 from cromwatch.pricing import Pricer
+from cromwatch.rows import attempt_row
 from cromwatch.settings.advice import AdviceSettings
 from cromwatch.settings.pricing import PricingSettings
 

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from cromwatch.cromwell.shapes import FAMILIES, custom_shape
 from cromwatch.errors import BadUsage
 from cromwatch.model import GIB, HOUR, Disk, FailureCause, Platform, UsageProblem
-from cromwatch.pricing import Pricer, Quote
+from cromwatch.pricing import Pricer
+from cromwatch.pricing.quote import Quote
 from cromwatch.settings.pricing import PricingSettings
 from tests.advice.histories import PRICER, failure, history, run
 

@@ -5,13 +5,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cromwatch.frames import attempt_row, frame_of_rows
+from cromwatch.frames import frame_of_rows
 from cromwatch.model import DAY, GIB
 from cromwatch.report import units
 from cromwatch.report.figures import dates, thin
 from cromwatch.report.plotted_runs import PlottedRuns
 from cromwatch.report.request_changes import request_changes
 from cromwatch.report.resources import MEMORY
+from cromwatch.rows import attempt_row
 from tests.report.histories import attempt, workflow_of
 
 

@@ -15,7 +15,8 @@ from cromwatch.advice.result import (
 )
 from cromwatch.advice.runs import RESOURCES
 from cromwatch.model import GIB, FailureCause, Platform
-from cromwatch.pricing import Pricer, Quote
+from cromwatch.pricing import Pricer
+from cromwatch.pricing.quote import Quote
 from cromwatch.settings.advice import AdviceSettings
 
 SEVERITIES = ("critical", "warning", "info")

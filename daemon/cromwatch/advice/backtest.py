@@ -5,7 +5,7 @@ import numpy as np
 from cromwatch.advice.inputs import Floats, Mask
 from cromwatch.advice.result import Backtest
 from cromwatch.advice.runs import Resource, Runs
-from cromwatch.pricing import Quote
+from cromwatch.pricing.quote import Quote
 
 
 def later_half(runs: Runs, measured: Mask) -> Mask:

@@ -22,7 +22,7 @@ from cromwatch.advice.risks import find_risks
 from cromwatch.advice.rules import Rule
 from cromwatch.advice.runs import RESOURCES, Resource, Runs
 from cromwatch.model import Platform
-from cromwatch.pricing import Quote
+from cromwatch.pricing.quote import Quote
 from cromwatch.settings.advice import AdviceSettings
 
 

@@ -9,7 +9,7 @@ from cromwatch.advice.backtest import backtest, later_half
 from cromwatch.advice.inputs import Floats, Mask
 from cromwatch.advice.result import Cores
 from cromwatch.advice.runs import FEWEST_RUNS, Runs
-from cromwatch.pricing import Quote
+from cromwatch.pricing.quote import Quote
 
 # One busy thread reads as a little over one core, with the monitor and the kernel beside it.
 TOLERANCE_CORES = 0.1

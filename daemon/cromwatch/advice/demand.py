@@ -9,7 +9,7 @@ from cromwatch.advice.inputs import Floats, Mask
 from cromwatch.advice.runs import Runs
 from cromwatch.advice.steps import Step, last_step
 from cromwatch.model import GIB, FailureCause, Platform
-from cromwatch.pricing import Quote
+from cromwatch.pricing.quote import Quote
 
 Space = Literal["memory", "disk"]
 

@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from cromwatch.advice.inputs import Floats, Mask
 from cromwatch.advice.lines import trend
 from cromwatch.advice.runs import RECENT_WORKFLOWS, SETTLED_WORKFLOWS, Resource, Runs
-from cromwatch.pricing import Quote
+from cromwatch.pricing.quote import Quote
 
 FEWEST_RUNS_SINCE, FEWEST_WORKFLOWS_SINCE, MOST_WORKFLOWS_SINCE = 3, 3, 10
 YOUNG_WORKFLOWS = 6  # after no more than these, two cheaper ones are a large part of the history

@@ -13,7 +13,7 @@ from cromwatch.advice.inputs import Floats, Mask
 from cromwatch.advice.result import Backtest, Formula, Line
 from cromwatch.advice.runs import FEWEST_RUNS, Runs
 from cromwatch.model import GIB
-from cromwatch.pricing import Quote
+from cromwatch.pricing.quote import Quote
 from cromwatch.settings.advice import AdviceSettings
 
 

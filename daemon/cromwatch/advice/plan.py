@@ -8,7 +8,7 @@ from cromwatch.advice.backtest import cost_with
 from cromwatch.advice.inputs import Floats, Mask
 from cromwatch.advice.risks import Risks
 from cromwatch.advice.runs import Resource, Runs
-from cromwatch.pricing import Quote
+from cromwatch.pricing.quote import Quote
 
 SMALLEST_CUT = 0.05  # of the request
 SMALLEST_SAVING = 0.01  # of the cost

@@ -14,7 +14,8 @@ from cromwatch.advice.formulas import is_short, try_on_later_runs
 from cromwatch.advice.inputs import Floats, Input
 from cromwatch.advice.result import Backtest
 from cromwatch.advice.runs import FEWEST_RUNS, Runs
-from cromwatch.pricing import Pricer, Quote
+from cromwatch.pricing import Pricer
+from cromwatch.pricing.quote import Quote
 from cromwatch.settings.pricing import PricingSettings
 
 LONGEST_TEXT, DEEPEST_NESTING = 400, 24

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Self
 
 from cromwatch.files import local
 from cromwatch.files.problems import MISSING, Problem, Unread
-from cromwatch.settings.files import FilesSettings
 
 if TYPE_CHECKING:
     from cromwatch.files.objects import ObjectStores
+    from cromwatch.settings.files import FilesSettings
 
 __all__ = ["Files", "Problem", "Unread"]
 
@@ -17,7 +17,7 @@ __all__ = ["Files", "Problem", "Unread"]
 class Files:
     """Safe to share between threads. A file that gives no answer is an Unread, never an exception."""
 
-    def __init__(self, settings: FilesSettings) -> None:
+    def __init__(self, settings: "FilesSettings") -> None:
         self.enabled = settings.enabled
         self._settings = settings
         pairs = [(_as_folder(theirs), _as_folder(ours)) for theirs, ours in settings.prefix_map.items()]

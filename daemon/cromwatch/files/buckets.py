@@ -4,12 +4,14 @@ import os
 import re
 from datetime import timedelta
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from obstore.store import AzureStore, GCSStore, S3Store
 
 from cromwatch.files.problems import Problem, Unread
-from cromwatch.settings.files import FilesSettings
+
+if TYPE_CHECKING:
+    from cromwatch.settings.files import FilesSettings
 
 Store = AzureStore | GCSStore | S3Store
 
@@ -46,7 +48,7 @@ class Unusable(Exception):
 
 
 class Clouds:
-    def __init__(self, settings: FilesSettings) -> None:
+    def __init__(self, settings: "FilesSettings") -> None:
         self._settings = settings
         pairs = (part.partition("=") for part in os.getenv("AZURE_STORAGE_CONNECTION_STRING", "").split(";"))
         self._connection = {name.strip(): value.strip() for name, _, value in pairs}

@@ -7,14 +7,16 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import lru_cache, partial
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from obstore.exceptions import InvalidPathError, PermissionDeniedError, UnauthenticatedError
 
 from cromwatch.files.buckets import Bucket, Clouds, Store, Unusable
 from cromwatch.files.problems import MISSING, TOO_LARGE, Problem, Unread
 from cromwatch.model import KIB
-from cromwatch.settings.files import FilesSettings
+
+if TYPE_CHECKING:
+    from cromwatch.settings.files import FilesSettings
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
@@ -39,7 +41,7 @@ _PASSING_STATUSES = ("408", "429")
 
 
 class ObjectStores:
-    def __init__(self, settings: FilesSettings) -> None:
+    def __init__(self, settings: "FilesSettings") -> None:
         self._clouds = Clouds(settings)
         self._window = settings.concurrency
         self._pool = ThreadPoolExecutor(settings.concurrency, "storage")

@@ -1,5 +1,5 @@
 """Price tables, the machines that platforms provide, and the cost of an attempt."""
 
-from cromwatch.pricing.pricer import Pricer, Quote
+from cromwatch.pricing.pricer import Pricer
 
-__all__ = ["Pricer", "Quote"]
+__all__ = ["Pricer"]

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cromwatch.frames import PHASE_COLUMNS
 from cromwatch.report.figures import dates
+from cromwatch.rows import PHASE_COLUMNS
 from cromwatch.spreadsheet import csv_cells
 
 COLUMNS = (

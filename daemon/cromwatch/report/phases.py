@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from cromwatch.frames import PHASE_COLUMNS
+from cromwatch.rows import PHASE_COLUMNS
 
 
 class Phase(NamedTuple):

@@ -8,7 +8,6 @@ import pandas as pd
 from sqlite_utils import Database
 
 from cromwatch.advice.result import Assessment, Sizing
-from cromwatch.frames import PHASE_COLUMNS
 from cromwatch.pricing import Pricer
 from cromwatch.report import figures, task_figures, units
 from cromwatch.report.addresses import task_csv, task_page
@@ -19,6 +18,7 @@ from cromwatch.report.plotted_runs import PlottedRuns
 from cromwatch.report.request_changes import request_changes
 from cromwatch.report.resources import BUSY_CPU, CPU, DISK, DURATION, MEMORY
 from cromwatch.report.windows import Window
+from cromwatch.rows import PHASE_COLUMNS
 from cromwatch.store.history import attempt_series
 
 LISTED_ATTEMPTS = 100

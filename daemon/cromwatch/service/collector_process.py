@@ -10,7 +10,8 @@ import socket
 import sys
 from contextlib import suppress
 
-from cromwatch.service.memory import keep_freed_memory, loading_modules
+from cromwatch.service.loading import loading_modules
+from cromwatch.service.memory import keep_freed_memory
 
 with loading_modules():
     import msgspec

@@ -12,6 +12,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from types import SimpleNamespace
 from typing import Self
 
 import msgspec
@@ -35,7 +36,8 @@ class Collectors:
     """Safe to share between threads, each of which has a process to itself while it collects."""
 
     def __init__(self, settings: FilesSettings) -> None:
-        self._settings = settings
+        # The values alone, since the model itself would have each process load pydantic.
+        self._settings = SimpleNamespace(**dict(settings))
         self._room = threading.BoundedSemaphore(MAX_PROCESSES)
         self._lock = threading.RLock()
         self._forker: _Forker | None = None

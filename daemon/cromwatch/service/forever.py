@@ -7,6 +7,7 @@ import structlog
 from cromwatch.service.collectors import Collectors
 from cromwatch.service.daemon import open_daemon
 from cromwatch.service.lifecycle import notify_systemd, watchdog_seconds
+from cromwatch.service.publishing import Publishing
 from cromwatch.service.server import serving
 from cromwatch.service.web import daemon_app, require_protection
 from cromwatch.settings import Settings
@@ -17,9 +18,11 @@ log = structlog.get_logger()
 def run_forever(settings: Settings, collectors: Collectors, announce: Callable[[str], None]) -> None:
     require_protection(settings.http)
     with open_daemon(settings, collectors) as (daemon, _):
-        app = daemon_app(settings, daemon.metrics, daemon.health, daemon.wake_workers)
+        publishing = Publishing(settings, daemon.loops, daemon.metrics, daemon.intake.worker.unshown_ends)
+        app = daemon_app(settings, daemon.metrics, daemon.health, daemon.intake.wake_workers)
         with serving(app, settings.http) as port:
-            daemon.start()
+            daemon.intake.start()
+            publishing.start()
             log.info(
                 "serving", dashboard=settings.http.address(port), data_dir=str(settings.data_dir.absolute())
             )

@@ -7,11 +7,10 @@ from contextlib import contextmanager
 import structlog
 from sqlite_utils import Database
 
-from cromwatch.alerts.destinations.common import Undelivered
 from cromwatch.errors import CromwatchError, Outage
-from cromwatch.report.addresses import OVERVIEW_PAGE
 from cromwatch.service.collectors import Collectors
 from cromwatch.service.daemon import Daemon, open_daemon
+from cromwatch.service.loading import loading_modules
 from cromwatch.service.polling import poll
 from cromwatch.settings import Settings
 from cromwatch.store import queue
@@ -29,22 +28,23 @@ def run_once(settings: Settings, collectors: Collectors, announce: Callable[[str
         with _noting(failures):
             if settings.cromwell.poll_seconds:
                 poll(db, daemon.client, settings.cromwell)
+        intake = daemon.intake
         with _noting(failures):
-            while daemon.consumer and not daemon.loops.stopping.is_set() and daemon.consumer.take_one(db):
+            while intake.consumer and not daemon.loops.stopping.is_set() and intake.consumer.take_one(db):
                 pass
-        if not _work_off_queue(daemon, db):
+        intake.start_workers()
+        with loading_modules():
+            from cromwatch.service.publishing import Publishing  # with pandas, while the workers collect
+
+        publishing = Publishing(settings, daemon.loops, daemon.metrics, intake.worker.unshown_ends)
+        publishing.refresher.prepare()
+        if not _wait_for_workers(daemon, db):
             return
         with _noting(failures):
-            daemon.saver.joiner.join_due(db, daemon.saver.save)
-        daemon.prune_step(db)
-        daemon.refresher.refresh(db)
-        for courier in daemon.couriers:
-            with _noting(failures, f"alerts are waiting for {courier.name}: "):
-                courier.deliver(db)
-        daemon.commentary_step(db)
-        if daemon.refresher.is_due(db):
-            daemon.refresher.refresh(db)
-        dashboard = (settings.site_dir / OVERVIEW_PAGE).absolute()
+            intake.saver.joiner.join_due(db, intake.saver.save)
+        intake.prune_step(db)
+        failures += publishing.once(db)
+        dashboard = publishing.dashboard
         log.info("finished", dashboard=str(dashboard), **queue.counts(db))
         waiting = [each.reason for each in queue.troubled(db) if each.state == queue.State.QUEUED]
     if left := [reason for reason in waiting if reason not in (queue.STILL_RUNNING, queue.SETTLING)]:
@@ -54,24 +54,22 @@ def run_once(settings: Settings, collectors: Collectors, announce: Callable[[str
     announce(dashboard.as_uri())
 
 
-def _work_off_queue(daemon: Daemon, db: Database) -> bool:
+def _wait_for_workers(daemon: Daemon, db: Database) -> bool:
     """False if told to stop."""
-    daemon.start_workers()
-    daemon.refresher.prepare()  # while the workers wait for Cromwell
     while queue.has_work_within(db, max(PATIENCE_SECONDS, daemon.settings.cromwell.settle_seconds)):
-        if daemon.loops.stopping.wait(0.02):
+        if daemon.loops.stopping.wait(0.01):
             return False
         if faults := daemon.health.faults():
             raise CromwatchError(faults[0])
-        if (since := daemon.worker.stalled_since) and time.monotonic() - since > PATIENCE_SECONDS:
+        if (since := daemon.intake.worker.stalled_since) and time.monotonic() - since > PATIENCE_SECONDS:
             break
     daemon.loops.stop(seconds=None)
     return daemon.loops.store_error is None
 
 
 @contextmanager
-def _noting(failures: list[str], prefix: str = "") -> Iterator[None]:
+def _noting(failures: list[str]) -> Iterator[None]:
     try:
         yield
-    except (Outage, Undelivered) as error:
-        failures.append(f"{prefix}{error}")
+    except Outage as error:
+        failures.append(str(error))

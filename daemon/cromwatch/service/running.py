@@ -3,7 +3,8 @@
 from collections.abc import Callable
 
 from cromwatch.service.collectors import Collectors
-from cromwatch.service.memory import keep_freed_memory, loading_modules
+from cromwatch.service.loading import loading_modules
+from cromwatch.service.memory import keep_freed_memory
 from cromwatch.settings import Settings
 
 
@@ -11,10 +12,11 @@ def run(settings: Settings, *, once: bool, announce: Callable[[str], None] = lam
     """`announce` is told the dashboard's address when there is one."""
     keep_freed_memory()
     with Collectors(settings.files) as collectors:
-        with loading_modules():
-            collectors.prepare()
-            if once:
+        collectors.prepare()
+        if once:
+            with loading_modules("pandas"):  # which sqlite-utils would load before collecting could start
                 from cromwatch.service.once import run_once as run_daemon
-            else:
+        else:
+            with loading_modules():
                 from cromwatch.service.forever import run_forever as run_daemon
         run_daemon(settings, collectors, announce)

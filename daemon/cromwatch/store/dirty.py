@@ -6,7 +6,6 @@ from sqlite_utils import Database
 
 from cromwatch.model import Task
 from cromwatch.store.database import write
-from cromwatch.store.history import stored_tasks
 
 
 def mark_dirty(db: Database, tasks: Iterable[Task]) -> None:
@@ -16,9 +15,10 @@ def mark_dirty(db: Database, tasks: Iterable[Task]) -> None:
 
 def mark_all_dirty(db: Database, *, can_wait: bool) -> None:
     """A mark that can wait never replaces one that cannot."""
-    query = f"INSERT OR {'IGNORE' if can_wait else 'REPLACE'} INTO dirty_tasks VALUES (NULL, ?, ?, ?)"
+    query = f"""INSERT OR {"IGNORE" if can_wait else "REPLACE"} INTO dirty_tasks
+        SELECT NULL, workflow, task, ? FROM attempt_rows GROUP BY workflow, task"""
     with write(db):
-        db.conn.executemany(query, [(*task, can_wait) for task in stored_tasks(db)])
+        db.execute(query, [can_wait])
 
 
 def dirty_tasks(db: Database, *, can_wait: bool | None = None) -> dict[int, Task]:

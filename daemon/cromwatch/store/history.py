@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 from sqlite_utils import Database
 
 from cromwatch.errors import StoreError
-from cromwatch.frames import COLUMNS, IDENTITY, FrameBuilder
+from cromwatch.frames import FrameBuilder
 from cromwatch.model import SERIES_COLUMNS, Task
+from cromwatch.rows import COLUMNS, IDENTITY
+from cromwatch.store.columns import COLUMN_LIST, DECODERS
 from cromwatch.store.database import write
-from cromwatch.store.rows import COLUMN_LIST, DECODERS
 
 Series = dict[str, NDArray[np.float64]]  # by SERIES_COLUMNS
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import msgspec
 from sqlite_utils import Database
 
-from cromwatch.frames import PHASE_COLUMNS
 from cromwatch.model import InputSize, Task
+from cromwatch.rows import PHASE_COLUMNS
 
 
 class Recent(NamedTuple):

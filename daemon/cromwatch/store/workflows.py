@@ -10,11 +10,11 @@ import msgspec
 from msgspec.structs import asdict, replace
 from sqlite_utils import Database
 
-from cromwatch.frames import COLUMNS, IDENTITY, Cost, attempt_of_row, attempt_row
 from cromwatch.model import TERMINAL_STATUSES, Attempt, FailureCause, Task, Workflow, total_input_bytes
+from cromwatch.rows import COLUMNS, IDENTITY, Cost, attempt_of_row, attempt_row
+from cromwatch.store.columns import COLUMN_LIST, from_sql, to_sql
 from cromwatch.store.database import write
 from cromwatch.store.dirty import mark_dirty
-from cromwatch.store.rows import COLUMN_LIST, from_sql, to_sql
 
 _HEADER = ("id", "name", "status", "origin", "submitted_at", "started_at", "ended_at")
 _identity = attrgetter(*IDENTITY)

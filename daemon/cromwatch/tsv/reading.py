@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from cromwatch.collect.judging import machine_cpus
 from cromwatch.errors import BadInput
-from cromwatch.frames import COLUMN_TYPES, COLUMNS, attempt_of_row, attempt_row
 from cromwatch.model import (
     GIB,
     MIB,
@@ -21,6 +20,7 @@ from cromwatch.model import (
     Workflow,
     total_input_bytes,
 )
+from cromwatch.rows import COLUMN_TYPES, COLUMNS, attempt_of_row, attempt_row
 from cromwatch.tsv import columns
 from cromwatch.tsv.table import BadRow, Row, Table
 

@@ -6,8 +6,8 @@ from operator import attrgetter
 
 import msgspec
 
-from cromwatch.frames import COLUMNS, attempt_row
 from cromwatch.model import MIB, Attempt, Workflow
+from cromwatch.rows import COLUMNS, attempt_row
 from cromwatch.spreadsheet import guarded
 from cromwatch.tsv import columns
 

@@ -1,0 +1,52 @@
+"""An attempt as one flat row of named columns."""
+
+from collections.abc import Sequence
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+from msgspec.structs import astuple, fields
+
+from cromwatch.model import Attempt, Machine, Phases, Request, Usage
+
+_PARTS: dict[str, type[msgspec.Struct]] = {
+    "request": Request,
+    "machine": Machine,
+    "phases": Phases,
+    "usage": Usage,
+}
+_OWN_FIELDS = [field for field in fields(Attempt) if field.name not in _PARTS]
+_PART_FIELDS = [field for part in _PARTS.values() for field in fields(part) if field.name != "series"]
+_own_values = attrgetter(*(field.name for field in _OWN_FIELDS))
+_NO_USAGE = (None,) * (len(fields(Usage)) - 1)
+
+COLUMN_TYPES: dict[str, Any] = {
+    "root_workflow_id": str,
+    "cost_usd": float | None,
+    "cost_basis": str | None,
+} | {field.encode_name: field.type for field in _OWN_FIELDS + _PART_FIELDS}
+COLUMNS = tuple(COLUMN_TYPES)
+IDENTITY = ["workflow_id", "workflow", "task", "shard", "attempt"]
+PHASE_COLUMNS = tuple(field.encode_name for field in fields(Phases))
+
+Cost = tuple[float | None, str | None]
+
+
+def attempt_row(root_workflow_id: str, attempt: Attempt, cost: Cost = (None, None)) -> tuple[Any, ...]:
+    """The attempt's values in the order of COLUMNS."""
+    return (
+        root_workflow_id,
+        *cost,
+        *_own_values(attempt),
+        *astuple(attempt.request),
+        *astuple(attempt.machine),
+        *astuple(attempt.phases),
+        *(astuple(attempt.usage)[:-1] if attempt.usage else _NO_USAGE),
+    )
+
+
+def attempt_of_row(row: Sequence[Any], series: bytes | None = None) -> Attempt:
+    """The inverse of attempt_row."""
+    values = dict(zip(COLUMNS, row, strict=True)) | {"series": series}
+    parts = dict.fromkeys(_PARTS, values) | ({} if values["usage_source"] else {"usage": None})
+    return msgspec.convert(values | parts, Attempt, strict=False)
