@@ -7,8 +7,10 @@ import threading
 import time
 from collections.abc import Generator, Sequence
 from datetime import datetime
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self, TypeVar
+from urllib.parse import urlencode
 
 import httpx
 import msgspec
@@ -104,7 +106,6 @@ class Client:
         self._timeout_seconds = settings.timeout_seconds
         self._slots = threading.BoundedSemaphore(settings.concurrency)
         self._http = httpx.Client(
-            base_url=settings.url,
             headers=_headers(settings),
             auth=_auth(settings),
             verify=_trusted_authorities(settings),
@@ -129,10 +130,8 @@ class Client:
         self, workflow_id: str, keys: Sequence[str], *, expand: bool = False, calls: bool = True
     ) -> bytes:
         """The raw JSON for these key prefixes. It can hold credentials: never store, log or show it."""
-        params = [("includeKey", key) for key in keys]
-        params += [("expandSubWorkflows", "true")] if expand else []
-        params += [] if calls else [("excludeKey", "calls")]
-        body = self._request("GET", f"{_API}/{parse_workflow_id(workflow_id)}/metadata", params=params)
+        query = _metadata_query(tuple(keys), expand, calls)
+        body = self._request("GET", f"{_API}/{parse_workflow_id(workflow_id)}/metadata?{query}")
         if not body[:64].lstrip().startswith(b"{"):
             raise self._not_cromwell()
         if not body[-64:].rstrip().endswith(b"}"):
@@ -151,7 +150,7 @@ class Client:
 
     def _request_once(self, method: str, path: str, **options: Any) -> bytes:
         try:
-            with self._slots, self._http.stream(method, path, **options) as reply:
+            with self._slots, self._http.stream(method, self.url + path, **options) as reply:
                 body = self._read(reply)
         except httpx.ReadTimeout:
             raise self._timed_out() from None
@@ -211,6 +210,14 @@ class Client:
             f"{self.url} does not answer as Cromwell does ({evidence}): check the scheme, port and path "
             "prefix in cromwell.url, which must not include /api or /swagger"
         )
+
+
+@lru_cache(maxsize=8)
+def _metadata_query(keys: tuple[str, ...], expand: bool, calls: bool) -> str:
+    params = [("includeKey", key) for key in keys]
+    params += [("expandSubWorkflows", "true")] if expand else []
+    params += [] if calls else [("excludeKey", "calls")]
+    return urlencode(params)
 
 
 def _is_header_value(text: str) -> bool:

@@ -7,10 +7,11 @@ not tables at all. Here a damaged piece of text becomes NaN, and costs no more t
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from cromwatch.monitoring.digits import decimals_before
 
 Floats = NDArray[np.float64]
 Indexes = NDArray[np.intp]
@@ -19,8 +20,6 @@ Characters = NDArray[np.uint8]
 
 _REACH = 48  # how far any operation looks from the start or end of a piece
 _MARGIN = b" " * _REACH
-_LONGEST_NUMBER = 16
-_POWERS_OF_TEN = 10.0 ** np.arange(256)
 _WITH_EXPONENT = re.compile(rb"\d+(?:[.,]\d*)?[eE][-+]\d\d")
 _CUT_OFF = b"?"
 _TAB, _NEWLINE = b"\t\n"
@@ -63,28 +62,14 @@ class Pieces:
 
     def number(self) -> Floats:
         """NaN unless the whole piece is an unsigned decimal. Some locales make awk write a decimal comma."""
-        length = np.minimum(self.end - self.start, _LONGEST_NUMBER + 1).astype(np.uint8)
-        width = min(1 << (int(length.max(initial=1)) - 1).bit_length(), _LONGEST_NUMBER)
-        from_end = np.arange(width, dtype=np.uint8)[::-1, None]
-        characters = self._columns(self.end - width, width) * (from_end < length)
-        digits = characters - np.uint8(ord("0"))
-        is_digit = digits < 10
-        is_point = ((characters == ord(".")) | (characters == ord(","))).view(np.uint8)
-
-        decimals = (is_point * from_end).sum(axis=0, dtype=np.uint8)
-        value: Floats = _joined_digits(digits * is_digit, 10 - 9 * is_point) / _POWERS_OF_TEN.take(decimals)
-
-        digit_count, point_count = is_digit.sum(axis=0, dtype=np.uint8), is_point.sum(axis=0, dtype=np.uint8)
-        others = np.flatnonzero(
-            (digit_count == 0) | (point_count > 1) | (digit_count + point_count != length)
-        )
-        if len(others):
+        value = decimals_before(self.text, self.end, self.end - self.start)
+        if len(others := np.flatnonzero(np.isnan(value))):
             value[others] = self[others]._with_exponent()
         return value
 
     def clock(self) -> Floats:
         """The seconds in the HH:MM:SS that ends each piece, or NaN."""
-        characters = self._columns(self.end - 8, 8)
+        characters = np.ascontiguousarray(self._windows(self.end - 8, 8).T)
         digits = characters[[0, 1, 3, 4, 6, 7]] - np.uint8(ord("0"))
         sound = (digits < 10).all(axis=0) & (characters[[2, 5]] == ord(":")).all(axis=0)
         hours, minutes, seconds = (digits[::2] * np.uint8(10) + digits[1::2]).astype(np.int32)
@@ -113,9 +98,6 @@ class Pieces:
         # Seen as overlapping records, the text gives up each window in one copy.
         records = np.ndarray(len(self.text) - width + 1, f"V{width}", self.text, strides=(1,))
         return records[at].view(np.uint8).reshape(-1, width)
-
-    def _columns(self, at: Indexes, width: int) -> Characters:
-        return np.ascontiguousarray(self._windows(at, width).T)
 
 
 @dataclass(frozen=True)
@@ -174,14 +156,6 @@ class Batch:
 def changes(keys: Indexes) -> Flags:
     """Which keys differ from the one before. The first does."""
     return np.concatenate([np.ones(min(len(keys), 1), bool), keys[1:] != keys[:-1]])
-
-
-def _joined_digits(values: NDArray[Any], scales: NDArray[Any]) -> NDArray[Any]:
-    """Joins rows in pairs, in the narrowest integers that hold them: a third of the time of floats."""
-    for kind in (np.uint8, np.uint16, np.uint32, np.uint64)[: len(values).bit_length() - 1]:
-        values = values[::2].astype(kind) * scales[1::2] + values[1::2]
-        scales = scales[::2].astype(kind) * scales[1::2]
-    return values.ravel()
 
 
 def _before_trailing_spaces(text: Characters, ends: Indexes) -> Indexes:

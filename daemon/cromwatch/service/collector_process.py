@@ -28,6 +28,9 @@ def main() -> None:
     # A service manager signals every process, but the daemon decides when work stops.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     keep_freed_memory()
+    # The daemon goes first, since every workflow waits for it. A service manager may forbid this.
+    with suppress(OSError):
+        os.nice(10)
     configure_logging()
     with socket.socket(fileno=os.dup(sys.stdin.fileno())) as control:
         while descriptors := socket.recv_fds(control, 1, 1)[1]:

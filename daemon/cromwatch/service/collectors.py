@@ -4,7 +4,6 @@ Processes use every core, give all their memory back, and can die without the da
 from `collector_process.py`, which loads the modules once, since a process with threads cannot fork safely.
 """
 
-import os
 import socket
 import subprocess
 import sys
@@ -23,7 +22,8 @@ from cromwatch.model import Workflow
 from cromwatch.service.channel import BROKEN, Channel
 from cromwatch.settings.files import FilesSettings
 
-MAX_PROCESSES = int(os.environ.get("NP", 6))
+# More would wait for the daemon, which stores about four times as fast as one of them collects.
+MAX_PROCESSES = 4
 
 _decode_workflow = msgspec.msgpack.Decoder(Workflow).decode
 

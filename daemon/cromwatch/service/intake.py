@@ -18,6 +18,7 @@ from cromwatch.service.polling import poll
 from cromwatch.service.saving import Saver
 from cromwatch.service.worker import Worker
 from cromwatch.settings import Settings
+from cromwatch.store.database import skip_syncing
 from cromwatch.store.upkeep import prune
 
 JOIN_SECONDS = 2
@@ -71,6 +72,7 @@ class Intake:
         self._loops.wake("worker")
 
     def _worker_step(self, db: Database) -> float:
+        skip_syncing(db)  # an id stays queued until its workflow is stored
         seconds = self.worker.step(db)
         if not seconds:
             self._loops.wake("refresher")

@@ -1,5 +1,6 @@
 """Starting `run`. The collecting processes go first, and load on another core while the daemon does."""
 
+import sys
 from collections.abc import Callable
 
 from cromwatch.service.collectors import Collectors
@@ -11,6 +12,8 @@ from cromwatch.settings import Settings
 def run(settings: Settings, *, once: bool, announce: Callable[[str], None] = lambda address: None) -> None:
     """`announce` is told the dashboard's address when there is one."""
     keep_freed_memory()
+    # A thread that waits for the GIL may be holding the database, or one of Cromwell's slots.
+    sys.setswitchinterval(0.0005)
     with Collectors(settings.files) as collectors:
         collectors.prepare()
         if once:

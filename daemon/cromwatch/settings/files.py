@@ -15,8 +15,8 @@ class FilesSettings(Section):
     working_dir: LocalPath | None = Field(None, examples=["/srv/cromwell"])
     """Cromwell's working folder, for inputs given as relative paths. Without it their size is unknown."""
 
-    concurrency: int = Field(128, ge=1, le=1024)
-    """The most requests to object stores at a time."""
+    concurrency: int = Field(64, ge=1, le=1024)
+    """The most requests to object stores at a time, in each of the daemon's four collecting processes."""
 
     timeout_seconds: float = Field(30, gt=0)
     """How long one request to an object store may take."""

@@ -2,9 +2,10 @@
 
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from importlib.resources import files
+from itertools import chain, islice
 from pathlib import Path
 
 from sqlite_utils import Database, Migrations
@@ -13,6 +14,7 @@ from cromwatch.errors import StoreError
 
 DATABASE_NAME = "cromwatch.db"
 BUSY_TIMEOUT_SECONDS = 120
+ROWS_IN_A_STATEMENT = 20
 
 # Threads queue here. Left to SQLite, they would sleep and poll for the lock.
 _WRITING = threading.RLock()
@@ -72,6 +74,19 @@ def write(db: Database) -> Iterator[None]:
         except BaseException:
             db.conn.rollback()
             raise
+
+
+def insert_rows(db: Database, insert_into: str, rows: Iterable[Sequence[object]]) -> None:
+    """Many to a statement: executemany lets go of the GIL for each row, and then has to queue for it."""
+    remaining = iter(rows)
+    while chunk := list(islice(remaining, ROWS_IN_A_STATEMENT)):
+        row = f"({', '.join('?' * len(chunk[0]))})"
+        db.conn.execute(f"{insert_into} VALUES {', '.join([row] * len(chunk))}", list(chain(*chunk)))
+
+
+def skip_syncing(db: Database) -> None:
+    """For work that is simply done again if a power cut takes back this connection's last commits."""
+    db.conn.execute("PRAGMA synchronous = NORMAL")
 
 
 def needs_migrating(db: Database) -> bool:

@@ -13,7 +13,7 @@ from sqlite_utils import Database
 from cromwatch.model import TERMINAL_STATUSES, Attempt, FailureCause, Task, Workflow, total_input_bytes
 from cromwatch.rows import COLUMNS, IDENTITY, Cost, attempt_of_row, attempt_row
 from cromwatch.store.columns import COLUMN_LIST, from_sql, to_sql
-from cromwatch.store.database import write
+from cromwatch.store.database import insert_rows, write
 from cromwatch.store.dirty import mark_dirty
 
 _HEADER = ("id", "name", "status", "origin", "submitted_at", "started_at", "ended_at")
@@ -107,14 +107,16 @@ def _insert(db: Database, workflow: Workflow, price: Callable[[Attempt], Cost]) 
     )
     first_id = db.execute("SELECT coalesce(max(id), 0) + 1 FROM attempt_rows").fetchone()[0]
     numbered = list(enumerate(workflow.attempts, first_id))
-    db.conn.executemany(
-        f"INSERT OR REPLACE INTO attempt_rows (id, {', '.join(COLUMNS)}) VALUES (?{', ?' * len(COLUMNS)})",
-        ([number, *to_sql(attempt_row(workflow.id, each, price(each)))] for number, each in numbered),
+    rows = ([number, *to_sql(attempt_row(workflow.id, each, price(each)))] for number, each in numbered)
+    insert_rows(db, f"INSERT OR REPLACE INTO attempt_rows (id, {', '.join(COLUMNS)})", rows)
+    # Only the last of two attempts with one identity has a row.
+    kept = {_identity(each): (number, each) for number, each in numbered}.values()
+    series = (
+        (number, each.ended_at, each.usage.series)
+        for number, each in kept
+        if each.usage and each.usage.series
     )
-    db.conn.executemany(
-        "INSERT INTO series SELECT id, ended_at, ? FROM attempt_rows WHERE id = ?",
-        ((each.usage.series, number) for number, each in numbered if each.usage and each.usage.series),
-    )
+    insert_rows(db, "INSERT INTO series", series)
     mark_dirty(db, {Task(attempt.workflow, attempt.task) for attempt in workflow.attempts})
 
 
