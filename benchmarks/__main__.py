@@ -52,7 +52,7 @@ with tempfile.TemporaryDirectory() as scratch:
             )
             verdict = bound and ("met" if figure.is_met else "MISSED")
             print(
-                f"  {figure.name:46} {figure.value:9.2f}  {bound:8} {verdict:7} {figure.detail}", flush=True
+                f"  {figure.name:50} {figure.value:9.3f}  {bound:8} {verdict:7} {figure.detail}", flush=True
             )
             missed |= not figure.is_met
 sys.exit(missed)

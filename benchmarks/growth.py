@@ -5,7 +5,7 @@ import os
 import shutil
 import sqlite3
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from statistics import median
 
@@ -20,19 +20,20 @@ from tests.support.fakes import FakeCromwell, in_background
 from tests.support.programs import wait_until
 
 PIPELINES = 72  # of 7 tasks each
-EVENTS = 7
+EVENTS = 16
 IS_SHOWN = "SELECT 1 FROM queue WHERE id = ? AND state = 'done' AND NOT EXISTS (SELECT 1 FROM dirty_tasks)"
 
 
 def one_more_workflow(scratch):
     """The new workflow has 7 tasks. They hold 14,000 attempts in the large history."""
     with replaying(build_estate(scratch / "estate")) as url:
-        large = _event_to_dashboard(scratch, url, 10_000, PIPELINES)
+        large, after_rest = _event_to_dashboard(scratch, url, 10_000, PIPELINES)
         for pipelines in (1, PIPELINES):
-            small = _event_to_dashboard(scratch, url, 100, pipelines)
+            small, _ = _event_to_dashboard(scratch, url, 100, pipelines)
             name = f"1,000,000 stored / 10,000 of {7 * pipelines} tasks"
             yield Figure(name, large / small, 2, detail=f"{large:.2f} s, {small:.2f} s")
     yield Figure("event to dashboard with 1,000,000 stored, s", large, 2)
+    yield Figure("the same after a rest, with no process waiting, s", after_rest, 2)
 
 
 def _event_to_dashboard(scratch, url, workflows, pipelines):
@@ -44,18 +45,22 @@ def _event_to_dashboard(scratch, url, workflows, pipelines):
     stored = install.sql("SELECT count(*), count(DISTINCT workflow || task) FROM attempts")
     assert stored == [(100 * workflows, 7 * pipelines)]
     install.set(cromwell__poll_seconds=0)
-    laps = []
-    with install.started():
+
+    def lap(workflow_id):
+        time.sleep(1.5)
+        started = time.perf_counter()
+        httpx.post(f"{install.url}/callback", content=workflow_id).raise_for_status()
+        while not install.sql(IS_SHOWN, workflow_id):
+            time.sleep(0.01)
+        return time.perf_counter() - started
+
+    with install.started() as process:
         wait_until(lambda: '"refreshed"' in install.log, "the first refresh", 3000)
-        for workflow_id in ids:
-            time.sleep(1.5)
-            started = time.perf_counter()
-            httpx.post(f"{install.url}/callback", content=workflow_id).raise_for_status()
-            while not install.sql(IS_SHOWN, workflow_id):
-                time.sleep(0.01)
-            laps.append(time.perf_counter() - started)
+        wait_until(lambda: not psutil.Process(process.pid).children(), "the collecting processes to leave")
+        # Starting them costs the same with any history, and would flatter the ratio.
+        after_rest, *laps = map(lap, ids)
     shutil.rmtree(install.log_file.parent)
-    return median(laps)
+    return median(laps), after_rest
 
 
 def _seed(install, workflows, pipelines):
@@ -104,7 +109,7 @@ def one_large_workflow(scratch):
         _large_workflow(scratch, size) for size in (5_000, 50_000)
     )
     yield Figure("50,000 / 5,000 attempts", large / small, 12, detail=f"{large:.1f} s, {small:.1f} s")
-    yield Figure("peak MiB", peak_mib, 1024)
+    yield Figure("peak MiB, summed over all processes", peak_mib, 1024)
     yield Figure("slowest /healthz, seconds", slowest_probe, 5)
 
 
@@ -115,19 +120,24 @@ def _large_workflow(scratch, attempts):
         seconds_of(cromwatch("run", "--once"), install.env)  # fills the replay's cache
         shutil.rmtree(install.data_dir)
         with install.started() as process:
-            started, probes = time.perf_counter(), []
+            started, probes, peaks = time.perf_counter(), [], {}
             while not any(json.loads(line).get("tasks") for line in install.log.split("\n")[:-1]):
                 probes.append(install.get("/healthz").raise_for_status().elapsed.total_seconds())
                 time.sleep(0.05)
-            seconds, peak_mib = time.perf_counter() - started, _peak_mib(process.pid)
+                peaks |= _peaks_mib(psutil.Process(process.pid))
+            seconds, peak_mib = time.perf_counter() - started, sum(peaks.values())
         assert attempts - 3 < install.sql("SELECT count(*) FROM attempts")[0][0] <= attempts
     shutil.rmtree(estate)
     return seconds, peak_mib, max(probes)
 
 
-def _peak_mib(pid):
-    status = Path(f"/proc/{pid}/status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) / 1024
+def _peaks_mib(process):
+    peaks = {}
+    for each in [process, *process.children(recursive=True)]:
+        with suppress(OSError):  # it has just ended
+            status = Path(f"/proc/{each.pid}/status").read_text().splitlines()
+            peaks |= {each.pid: int(line.split()[1]) / 1024 for line in status if line.startswith("VmHWM")}
+    return peaks
 
 
 def at_rest(scratch):
@@ -145,7 +155,7 @@ def at_rest(scratch):
                     install.wait_for(*ids, seconds=1800)
                 fake.objects.clear()
                 fake.requests.clear()
-                time.sleep(5)
+                time.sleep(10)
                 cpu = sum(process.cpu_times()[:2])
                 time.sleep(60)
                 family = [process, *process.children(recursive=True)]

@@ -10,8 +10,6 @@ from typing import NamedTuple
 
 from tests.support.programs import free_port, is_listening, running, wait_until
 
-REPEATS = 3
-
 
 class Figure(NamedTuple):
     name: str

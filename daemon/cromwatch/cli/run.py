@@ -1,3 +1,5 @@
+import os
+
 import click
 
 from cromwatch.cli.common import with_settings
@@ -13,3 +15,4 @@ def command(settings: Settings, once: bool) -> None:
     """Collect finished workflows, keep the dashboards fresh, serve them and send alerts."""
     refuse_demo(settings.data_dir)
     run(settings, once=once)
+    os._exit(0)  # everything is closed, and unloading the modules one by one would only take time

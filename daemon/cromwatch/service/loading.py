@@ -1,4 +1,4 @@
-"""Importing quickly. Start-up is a third of a first backfill."""
+"""Importing quickly."""
 
 import gc
 import os
