@@ -136,7 +136,7 @@ def _peaks_mib(process):
     for each in [process, *process.children(recursive=True)]:
         with suppress(OSError):  # it has just ended
             status = Path(f"/proc/{each.pid}/status").read_text().splitlines()
-            peaks |= {each.pid: int(line.split()[1]) / 1024 for line in status if line.startswith("VmHWM")}
+            peaks.update((each.pid, int(line.split()[1]) / 1024) for line in status if "VmHWM" in line)
     return peaks
 
 
