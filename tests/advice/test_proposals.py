@@ -20,9 +20,9 @@ def test_our_own_formula_passes_on_the_same_later_runs():
 
 def test_a_formula_that_misses_a_peak_or_repeats_a_failed_request_is_not_covering():
     checked = check_proposal('size(bam, "GB") + 5 # trust me', "disk", ALIGN)
-    assert (checked.expression, checked.uncovered_runs, checked.backtest.failed_runs) == (
+    assert (checked.expression, checked.covers_every_run, checked.backtest.failed_runs) == (
         'size(bam, "GB") + 5',
-        20,
+        False,
         10,
     )
     ran_out = history([run(4)] * 9 + [failure(FailureCause.MEMORY, ask=(2, 8, 50))])

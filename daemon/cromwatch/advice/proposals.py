@@ -44,7 +44,6 @@ class Refused(NamedTuple):
 class Checked(NamedTuple):
     expression: str  # printed again from its syntax tree, so it holds no comment or stray text
     covers_every_run: bool
-    uncovered_runs: int
     runs: int
     backtest: Backtest | None  # on the same later runs as our own formula's
 
@@ -88,11 +87,9 @@ def check_proposal(
         return Refused(f"too few runs have both a measured {resource} peak and known sizes for its inputs")
     if not ((gib[rows] > 0) & (gib[rows] <= LARGEST_GIB)).all():
         return Refused(f"for some runs it is not between 0 and {LARGEST_GIB:,} GiB")
-    uncovered = int((rows & is_short(runs, demand, gib)).sum())
+    covers = not (rows & is_short(runs, demand, gib)).any()
     tried = try_on_later_runs(runs, demand, quote, gib, gib)
-    return Checked(
-        result.text, not uncovered, uncovered, int(rows.sum()), tried if pricer else _unpriced(tried)
-    )
+    return Checked(result.text, covers, int(rows.sum()), tried if pricer else _unpriced(tried))
 
 
 def _unpriced(tried: Backtest | None) -> Backtest | None:
