@@ -87,3 +87,20 @@ def test_a_subworkflow_that_names_itself_ends_at_the_limit_of_depth():
     document = workflow({"Wgs.Sub": [{"shardIndex": -1, "attempt": 1, "subWorkflowId": WORKFLOW_ID}]})
     with pytest.raises(BadInput, match="nested past the limit"):
         collect_from(lambda keys: TOO_LARGE if len(keys) > 20 else reply(document, keys))
+
+
+def test_a_subworkflow_that_was_left_unexpanded_is_fetched():
+    child = "11111111-1111-4111-8111-111111111111"
+    root = workflow({"Wgs.Sub": [{"executionStatus": "Done", "subWorkflowId": child}]})
+    with proxy_to("") as server, Client(CromwellSettings(url=server.url)) as client:
+        server.answer = lambda method, path: reply(SOUND | {"id": child} if child in path else root)
+        [attempt] = Collector(None).ended_root(fetch(client, WORKFLOW_ID)).attempts
+    assert attempt.workflow_id == child
+
+
+def test_a_deleted_subworkflow_is_named_and_its_root_is_kept():
+    deleted = {"subWorkflowMetadata": {"metadataArchiveStatus": "ArchivedAndDeleted"}}
+    with capture_logs() as logs:
+        document = SOUND | {"calls": SOUND["calls"] | {"Wgs.Sub": [deleted | {"executionStatus": "Done"}]}}
+        assert len(collect_from(lambda keys: reply(document)).attempts) == 1
+    assert [entry["problem"] for entry in logs] == ["Cromwell has deleted a subworkflow's metadata"]

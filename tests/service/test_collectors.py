@@ -3,6 +3,7 @@
 import os
 import signal
 import threading
+import time
 
 import psutil
 import pytest
@@ -13,6 +14,8 @@ from cromwatch.errors import Fault
 from cromwatch.service.collectors import Collectors
 from cromwatch.settings.files import FilesSettings
 from tests.support.programs import wait_until
+
+ENDED = b'{"status": "Succeeded", "workflowName": "Wgs"}'
 
 
 @pytest.fixture
@@ -78,35 +81,82 @@ def test_none_outlives_a_daemon_that_is_killed(install, fake, reading):
         wait_until(lambda: have_ended(left), "the collecting processes to end", 20)
 
 
-def test_a_stop_that_signals_every_process_uses_up_no_try(install, fake, reading):
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_stop_that_signals_every_process_uses_up_no_try(install, fake, reading, number):
     fake.add()
     with install.started() as process:
         assert reading.wait(60)
         left = family(process)
         for each in [*left, process]:
-            os.kill(each.pid, signal.SIGTERM)
+            os.kill(each.pid, number)
         assert process.wait(15) == 0
         wait_until(lambda: have_ended(left), "the collecting processes to end", 20)
     assert install.sql("SELECT state, tries FROM queue") == [("working", 0)]
 
 
-def test_workflows_wait_while_no_process_can_start(install, fake, tmp_path):
-    (tmp_path / "sitecustomize.py").write_text(
-        "import os, sys\nif 'cromwatch.service.collector_process' in sys.orig_argv: os._exit(1)\n"
-    )
-    install.env["PYTHONPATH"] = os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])
+def test_a_forker_that_dies_with_a_request_unread_blocks_nothing_and_leaves_nobody(install, fake, reading):
+    install.set(files__timeout_seconds=600)
+    first = fake.add()
+    with install.started() as process:
+        assert reading.wait(60)
+        forker, child = family(process)
+        forker.suspend()
+        second = fake.add()
+        wait_until(lambda: any(second in path for path, _ in fake.requests), "a second workflow")
+        time.sleep(0.5)
+        forker.kill()
+        install.wait_for(first, second)
+        assert have_ended([child])
+
+
+def with_forker_running(install, folder, code):
+    """Has the process that the others are forked from run this first, until the file is deleted."""
+    script = folder / "sitecustomize.py"
+    script.write_text(f"import os, sys\nif 'cromwatch.service.collector_process' in sys.orig_argv:\n {code}")
+    install.env["PYTHONPATH"] = os.pathsep.join([str(folder), os.environ.get("PYTHONPATH", "")])
     install.set(cromwell__max_tries=1)
+    return script
+
+
+@pytest.mark.parametrize(
+    ("code", "reason"),
+    [
+        ("os._exit(1)", "cannot start"),
+        ("import cromwatch.model as model; model.Workflow = model.Attempt", "was upgraded"),
+    ],
+)
+def test_workflows_wait_while_no_process_can_serve(install, fake, tmp_path, code, reason):
+    script = with_forker_running(install, tmp_path, code)
     workflow_id = fake.add()
     with install.started():
-        wait_until(lambda: install.sql("SELECT 1 FROM queue WHERE reason LIKE 'cannot start%'"), "the reason")
-        (tmp_path / "sitecustomize.py").unlink()
+        wait_until(lambda: reason in install.log, "the reason")
+        assert not install.sql("SELECT 1 FROM workflows")
+        script.unlink()
         install.wait_for(workflow_id)
 
 
+def test_a_fork_that_fails_stops_nobody(install, fake, tmp_path):
+    only_one = "forks = [os.fork]; os.fork = lambda: forks.pop()() if forks else os.close(-1)"
+    with_forker_running(install, tmp_path, only_one)
+    fake.fault = lambda path: time.sleep(0.5) if path.endswith(".log") else None
+    workflow_ids = [fake.add() for _ in range(3)]
+    assert "cannot start" in install.run("run", "--once").stderr
+    assert install.states() == dict.fromkeys(workflow_ids, "done")
+
+
+def test_a_process_that_dies_while_idle_costs_nothing():
+    with Collectors(FilesSettings()) as collectors:
+        before = set(family(psutil.Process()))
+        collectors.ended_root(Reply("id", ENDED, Faults()), accept_unsettled=False)
+        [idle] = [each for each in set(family(psutil.Process())) - before if each.ppid() != os.getpid()]
+        idle.kill()
+        wait_until(lambda: have_ended([idle]), "its death")
+        assert collectors.ended_root(Reply("id", ENDED, Faults()), accept_unsettled=False).name == "Wgs"
+
+
 def test_a_bug_is_reported_by_its_place_and_the_process_goes_on():
-    ended = b'{"status": "Succeeded", "workflowName": "Wgs"}'
     with Collectors(FilesSettings()) as collectors:
         with pytest.raises(Fault, match=r"TypeError at document\.py") as raised:
             collectors.ended_root(Reply("id", ["hunter2"], Faults()), accept_unsettled=False)
         assert "hunter2" not in str(raised.value)
-        assert collectors.ended_root(Reply("id", ended, Faults()), accept_unsettled=False).name == "Wgs"
+        assert collectors.ended_root(Reply("id", ENDED, Faults()), accept_unsettled=False).name == "Wgs"

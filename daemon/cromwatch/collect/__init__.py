@@ -26,8 +26,7 @@ class Collector:
     def ended_root(self, reply: Reply, *, accept_unsettled: bool = False) -> Workflow:
         """Refuses a subworkflow, and a workflow that has not ended."""
         with refusing_deep_json():
-            document = parse_reply(reply.text, reply.faults)
-            refuse_deleted(document)
+            document = _opened(reply)
             if document.parent_workflow_id:
                 raise IsSubworkflow(document.root_workflow_id or document.parent_workflow_id)
             if document.status not in TERMINAL_STATUSES:
@@ -41,7 +40,7 @@ class Collector:
     def as_it_stands(self, reply: Reply) -> Workflow:
         """Any workflow: running or ended, root or subworkflow."""
         with refusing_deep_json():
-            document = parse_reply(reply.text, reply.faults)
+            document = _opened(reply)
             found = list(Walk(reply.faults).attempts(document, reply.workflow_id))
         return self._measured(document, reply.workflow_id, found, reply.faults)
 
@@ -67,6 +66,7 @@ class Collector:
         for attempt in workflow.attempts:
             attempt.is_draft2 = document.actual_workflow_language_version == "draft-2"
         faults.report(workflow_id)
+        document.calls.clear()  # frees the text before the logs are read
         unread = size_inputs(found, self._files, self._recent_arrays, workflow.ended_at)
         unread += measure(found, self._files)
         for (problem, reason), count in Counter(unread).items():
@@ -75,3 +75,9 @@ class Collector:
             elif problem is Problem.DENIED:
                 log.warning("files not read", workflow_id=workflow_id, files=count, reason=reason)
         return workflow
+
+
+def _opened(reply: Reply) -> Document:
+    document = parse_reply(reply.take_text(), reply.faults)
+    refuse_deleted(document)
+    return document

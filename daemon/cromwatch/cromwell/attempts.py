@@ -11,7 +11,7 @@ from cromwatch.cromwell.document import ABSENT, UNDECODABLE, Call, Document, Fau
 from cromwatch.cromwell.failures import read_failure
 from cromwatch.cromwell.inputs import FileInput, file_inputs, logs_among_outputs
 from cromwatch.cromwell.machines import machine_type_of, platform_of, with_memory_as_provided
-from cromwatch.cromwell.metadata import refuse_deleted, refuse_depth
+from cromwatch.cromwell.metadata import refuse_depth
 from cromwatch.cromwell.phases import Timing, read_timing
 from cromwatch.cromwell.runtime import read_runtime
 from cromwatch.errors import BadInput
@@ -53,7 +53,6 @@ class Walk:
 
     def attempts(self, document: Document, workflow_id: str, depth: int = 0) -> Iterator[Found]:
         refuse_depth(depth)
-        refuse_deleted(document)
         self.settled &= document.status in TERMINAL_STATUSES
         ended_at = moment(document.end, "workflow", self.faults)
         found: dict[tuple[str, str, int, int], Found] = {}
@@ -63,7 +62,9 @@ class Walk:
             for call in self._calls(document, key):
                 self.settled &= call.execution_status in _FINAL_STATUSES
                 if _is_subworkflow(call):
-                    if child := self._subworkflow(call, key):
+                    if (child := self._subworkflow(call, key)) and child.is_deleted:
+                        self.faults.note(key, "Cromwell has deleted a subworkflow's metadata")
+                    elif child:
                         made_up_id = f"{workflow_id}/{key}:{call.shard_index}:{call.attempt}"
                         yield from self.attempts(child, child.id or made_up_id, depth + 1)
                     continue

@@ -24,7 +24,7 @@ QUICK_TRIES = 3
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _API = "/api/workflows/v1"
 
-Reply = TypeVar("Reply")
+Decoded = TypeVar("Decoded")
 
 
 class MetadataTooLarge(CromwatchError):
@@ -196,7 +196,7 @@ class Client:
             return Outage(f"Cromwell answered HTTP {status}")
         return self._not_cromwell(f"HTTP {status}")
 
-    def _decode(self, body: bytes, kind: type[Reply]) -> Reply:
+    def _decode(self, body: bytes, kind: type[Decoded]) -> Decoded:
         try:
             return msgspec.json.decode(body, type=kind)
         except msgspec.DecodeError:

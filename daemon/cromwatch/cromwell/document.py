@@ -107,6 +107,10 @@ class Document(Struct, rename="camel"):
     message: str | None = None  # in error replies
     calls: dict[str, Raw] = {}
 
+    @property
+    def is_deleted(self) -> bool:
+        return self.metadata_archive_status == "ArchivedAndDeleted" and not self.calls
+
 
 class Faults:
     """What could not be read in one workflow. It names places and never values, which may be secret."""

@@ -3,6 +3,7 @@
 import string
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -45,10 +46,11 @@ class _Fetch:
     def tree(self, workflow_id: str, depth: int = 0) -> bytes:
         """One document with its subworkflows expanded, however many requests that takes."""
         refuse_depth(depth)
-        try:
-            return self._request(workflow_id, KEYS, expand=True)
-        except (MetadataTooLarge, TimedOut):
-            whole, calls = _by_call(self._pieces(workflow_id, KEYS, self._faults), self._faults)
+        with suppress(MetadataTooLarge, TimedOut):
+            # Cromwell replaces this key as it expands a subworkflow.
+            if b'"subWorkflowId"' not in (text := self._request(workflow_id, KEYS, expand=True)):
+                return text
+        whole, calls = _by_call(self._pieces(workflow_id, KEYS, self._faults), self._faults)
         for key, entries in calls.items():
             joined = [self._expanded(_joined(parts), depth) for parts in entries.values()]
             whole.calls[key] = Raw(msgspec.json.encode(joined))

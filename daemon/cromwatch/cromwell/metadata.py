@@ -3,7 +3,6 @@
 from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
 
 import msgspec
 
@@ -15,12 +14,17 @@ MAX_DOCUMENT_BYTES = 1024 * MIB
 MAX_SUBWORKFLOW_DEPTH = 50
 
 
-class Reply(NamedTuple):
+class Reply(msgspec.Struct):
     """A workflow as Cromwell served it, not yet decoded."""
 
     workflow_id: str
     text: bytes
     faults: Faults  # what Cromwell would not serve
+
+    def take_text(self) -> bytes:
+        """Lets go of it, since it can be large and reading the logs can be slow."""
+        text, self.text = self.text, b""
+        return text
 
 
 def refuse_size(size: int) -> None:
@@ -67,7 +71,7 @@ def parse_reply(reply: bytes, faults: Faults) -> Document:
 
 
 def refuse_deleted(document: Document) -> None:
-    if document.metadata_archive_status == "ArchivedAndDeleted" and not document.calls:
+    if document.is_deleted:
         raise BadInput("Cromwell has archived this workflow's metadata and deleted it from its database")
 
 

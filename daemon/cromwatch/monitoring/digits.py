@@ -13,7 +13,7 @@ Counts = NDArray[np.uint8]
 
 _ZEROS = np.uint64(int.from_bytes(b"0" * 8))
 _LAST_BYTES = np.array([2**64 - 2 ** (64 - 8 * count) for count in range(9)], np.uint64)
-_POINT = ord(".") ^ ord("0")  # and a comma is this but for the bit 2
+_POINT = ord(".") ^ ord("0")  # a comma becomes this too, once ORed with 2
 _POWERS_OF_TEN = 10 ** np.arange(16)
 # Neighbours join into numbers of 2, 4 and then 8 digits: the bits of each, its base, and which lanes to keep.
 _JOINS = ((8, 10, 0x00FF00FF00FF00FF), (16, 100, 0x0000FFFF0000FFFF), (32, 10_000, 0xFFFFFFFF))

@@ -14,7 +14,7 @@ from cromwatch.monitoring.text import Batch
 
 MAX_LOG_BYTES = 64 * MIB
 # Memory goes by lines and cells, of which no real log of MAX_LOG_BYTES has this many.
-MAX_LOG_LINES = 3_000_000
+MAX_LOG_LINES = 3_000_000  # of each ending, so twice this must stay under summary.MAX_LOG_SAMPLES
 MAX_LOG_TABS = 15_000_000
 _BATCH_BYTES = 4 * MIB
 # Under a known header, these come from a changed copy of its script if none of them can be read.

@@ -15,7 +15,7 @@ from cromwatch.monitoring.text import Flags, Floats, Indexes, changes
 SERIES_POINTS = 24
 # A log's number, a float32 without its sign and a sample's number within its log fit in one uint64.
 _LOG_BITS, _VALUE_BITS, _SAMPLE_BITS = 10, 31, 23
-MAX_BATCH_LOGS = 2**_LOG_BITS
+MAX_BATCH_LOGS, MAX_LOG_SAMPLES = 2**_LOG_BITS, 2**_SAMPLE_BITS
 _SERIES_ROW_BYTES = 4 * len(SERIES_COLUMNS)
 _HOLE_INTERVALS, _HOLE_SECONDS = 10, 120  # a step longer than both is time that nobody observed
 
@@ -53,9 +53,9 @@ class _Groups:
         # With its place packed in, a plain sort does, in a third of the time of argsort.
         starts = self.spread(self.starts)
         packed = np.abs(values).astype(np.float32).view(np.uint32) | self.spread(self.keys << _VALUE_BITS)
-        packed = (packed << _SAMPLE_BITS | np.arange(len(values)) - starts).view(np.uint64)
+        packed = ((packed << _SAMPLE_BITS) | (np.arange(len(values)) - starts)).view(np.uint64)
         packed.sort()
-        order = starts + (packed.view(np.int64) & 2**_SAMPLE_BITS - 1)
+        order = starts + (packed.view(np.int64) & (MAX_LOG_SAMPLES - 1))
         weights = weights * known
         running, totals = weights.take(order).cumsum(), self.total(weights).astype(np.intp)
         at = running.searchsorted(running[self.lasts] - totals + np.ceil(totals * share).astype(np.intp))

@@ -21,20 +21,22 @@ with loading_modules():
     from cromwatch.errors import CromwatchError, Fault
     from cromwatch.files import Files
     from cromwatch.logs import configure_logging
-    from cromwatch.service.channel import BROKEN, Channel
+    from cromwatch.service.channel import BROKEN, GREETING, Channel
 
 
 def main() -> None:
-    # A service manager signals every process, but the daemon decides when work stops.
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    # The daemon decides when work stops, and a terminal must not suspend us for logging.
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGTTOU):
+        signal.signal(number, signal.SIG_IGN)
     keep_freed_memory()
     # The daemon goes first, since every workflow waits for it. A service manager may forbid this.
     with suppress(OSError):
         os.nice(10)
     configure_logging()
-    with socket.socket(fileno=os.dup(sys.stdin.fileno())) as control:
+    with _control_socket() as control:
         while descriptors := socket.recv_fds(control, 1, 1)[1]:
-            with socket.socket(fileno=descriptors[0]) as connection:
+            # If forking fails, the daemon sees this socket close.
+            with socket.socket(fileno=descriptors[0]) as connection, suppress(OSError):
                 multiprocessing.get_context("fork").Process(target=_serve, args=(control, connection)).start()
     for child in multiprocessing.active_children():
         child.kill()
@@ -42,12 +44,19 @@ def main() -> None:
     os._exit(0)
 
 
+def _control_socket() -> socket.socket:
+    """Taken off stdin, or the children would hold it open and hide this process's death."""
+    control = socket.socket(fileno=os.dup(sys.stdin.fileno()))
+    os.dup2(os.open(os.devnull, os.O_RDONLY), sys.stdin.fileno())
+    return control
+
+
 def _serve(control: socket.socket, connection: socket.socket) -> None:
     control.close()
     channel = Channel(connection)
     with suppress(*BROKEN):
         collector = Collector(Files(channel.receive()))
-        channel.send("ready")
+        channel.send(GREETING)
         while True:
             channel.send(_answer(collector, *channel.receive()))
 

@@ -4,6 +4,8 @@ Processes use every core, give all their memory back, and can die without the da
 from `collector_process.py`, which loads the modules once, since a process with threads cannot fork safely.
 """
 
+import os
+import signal
 import socket
 import subprocess
 import sys
@@ -19,7 +21,7 @@ import msgspec
 from cromwatch.cromwell.metadata import Reply
 from cromwatch.errors import CromwatchError, Fault
 from cromwatch.model import Workflow
-from cromwatch.service.channel import BROKEN, Channel
+from cromwatch.service.channel import BROKEN, GREETING, Channel
 from cromwatch.settings.files import FilesSettings
 
 # More would wait for the daemon, which stores about four times as fast as one of them collects.
@@ -60,6 +62,7 @@ class Collectors:
         """`Collector.ended_root`, in another process."""
         with self._room, self._borrowed() as channel:
             channel.send((reply, accept_unsettled))
+            reply.take_text()
             answer = channel.receive()
         if isinstance(answer, CromwatchError):
             raise answer
@@ -75,14 +78,15 @@ class Collectors:
     @contextmanager
     def _borrowed(self) -> Iterator[Channel]:
         with self._lock:
-            channel = self._idle.pop() if self._idle else self._new_channel()
+            channel = self._idle_channel() or self._new_channel()
             self._busy += 1
         try:
             yield channel
         except BROKEN:
             channel.close()
-            self._close_idle()  # they may have died with it
-            raise Fault("the process that was collecting it died: it may need more memory") from None
+            raise Fault(
+                "the process that was collecting it was killed or crashed: it may need more memory"
+            ) from None
         else:
             with self._lock:
                 self._idle.append(channel)
@@ -91,13 +95,24 @@ class Collectors:
                 self._busy -= 1
                 self._used_at = time.monotonic()
 
+    def _idle_channel(self) -> Channel | None:
+        while self._idle:
+            if not (channel := self._idle.pop()).has_hung_up():
+                return channel
+            channel.close()
+        return None
+
     def _new_channel(self) -> Channel:
         try:
             channel = self._running_forker().fork()
             channel.send(self._settings)
-            channel.receive()  # it is ready
-        except BROKEN:
-            raise CannotStart("cannot start a process to collect it: check memory and limits") from None
+            greeting = channel.receive()
+        except BROKEN as error:
+            reason = getattr(error, "strerror", None) or "check the limits on memory and processes"
+            raise CannotStart(f"cannot start a process to collect it: {reason}") from None
+        if greeting != GREETING:
+            channel.close()
+            raise CannotStart("cromwatch was upgraded while it ran: restart it")
         return channel
 
     def _running_forker(self) -> "_Forker":
@@ -107,14 +122,10 @@ class Collectors:
             self._forker = _Forker()
         return self._forker
 
-    def _close_idle(self) -> None:
+    def _stop(self) -> None:
         with self._lock:
             while self._idle:
                 self._idle.pop().close()
-
-    def _stop(self) -> None:
-        with self._lock:
-            self._close_idle()
             if self._forker:
                 self._forker.stop()
                 self._forker = None
@@ -123,6 +134,7 @@ class Collectors:
 class _Forker:
     def __init__(self) -> None:
         self._control, theirs = socket.socketpair()
+        # -P: a file in the working folder must not stand in for a module.
         command = [sys.executable, "-P", "-m", "cromwatch.service.collector_process"]
         with theirs:
             # A process group of its own keeps Ctrl-C from it.
@@ -130,13 +142,15 @@ class _Forker:
 
     def fork(self) -> Channel:
         ours, theirs = socket.socketpair()
-        with theirs:
+        with ours, theirs:
             socket.send_fds(self._control, [b"+"], [theirs.fileno()])
-        return Channel(ours)
+            return Channel(ours)
 
     def has_died(self) -> bool:
         return self._process.poll() is not None
 
     def stop(self) -> None:
         self._control.close()
-        self._process.wait()
+        if self._process.wait():  # it died, and left its children
+            with suppress(ProcessLookupError):
+                os.killpg(self._process.pid, signal.SIGKILL)

@@ -1,4 +1,4 @@
-"""Importing quickly."""
+"""Importing quickly, and the tuning of the interpreter that has to come with it."""
 
 import gc
 import os

@@ -43,7 +43,7 @@ log = structlog.get_logger()
 
 
 class Worker:
-    """Shared by the collecting threads."""
+    """Shared by the worker threads."""
 
     def __init__(
         self,
@@ -166,6 +166,8 @@ class Worker:
             self._wait(db, entry, queue.STILL_RUNNING)
         elif isinstance(error, CannotStart):
             self._metrics.failures.labels(error.cause).inc()
+            if entry.reason != str(error):
+                log.error("cannot collect yet", workflow_id=entry.id, reason=str(error))
             self._wait(db, entry, str(error))
         elif is_unproven_hint and time.time() - entry.queued_at < METADATA_PATIENCE_SECONDS:
             self._wait(db, entry, str(error))

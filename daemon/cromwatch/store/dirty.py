@@ -14,7 +14,7 @@ def mark_dirty(db: Database, tasks: Iterable[Task]) -> None:
 
 
 def mark_all_dirty(db: Database, *, can_wait: bool) -> None:
-    """A mark that can wait never replaces one that cannot."""
+    """A mark that `can_wait` gives way to new work, and never replaces one that cannot wait."""
     query = f"""INSERT OR {"IGNORE" if can_wait else "REPLACE"} INTO dirty_tasks
         SELECT NULL, workflow, task, ? FROM attempt_rows GROUP BY workflow, task"""
     with write(db):
