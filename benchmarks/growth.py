@@ -114,21 +114,27 @@ def one_large_workflow(scratch):
 
 
 def _large_workflow(scratch, attempts):
+    """The median time of three runs, and the worst memory and probe."""
     estate = build_estate(scratch / f"large-{attempts}", workflows=1, shards=(attempts - 4) // 3)
     with replaying(estate) as url:
-        install = Install(estate, cromwell__url=url)
-        seconds_of(cromwatch("run", "--once"), install.env)  # fills the replay's cache
-        shutil.rmtree(install.data_dir)
-        with install.started() as process:
-            started, probes, peaks = time.perf_counter(), [], {}
-            while not any(json.loads(line).get("tasks") for line in install.log.split("\n")[:-1]):
-                probes.append(install.get("/healthz").raise_for_status().elapsed.total_seconds())
-                time.sleep(0.05)
-                peaks |= _peaks_mib(psutil.Process(process.pid))
-            seconds, peak_mib = time.perf_counter() - started, sum(peaks.values())
-        assert attempts - 3 < install.sql("SELECT count(*) FROM attempts")[0][0] <= attempts
+        warming = Install(estate / "warming", cromwell__url=url)
+        seconds_of(cromwatch("run", "--once"), warming.env)  # fills the replay's cache
+        laps = [_watched(Install(estate / f"lap-{lap}", cromwell__url=url), attempts) for lap in range(3)]
     shutil.rmtree(estate)
-    return seconds, peak_mib, max(probes)
+    seconds, peaks_mib, probes = zip(*laps, strict=True)
+    return median(seconds), max(peaks_mib), max(probes)
+
+
+def _watched(install, attempts):
+    with install.started() as process:
+        started, probes, peaks = time.perf_counter(), [], {}
+        while not any(json.loads(line).get("tasks") for line in install.log.split("\n")[:-1]):
+            probes.append(install.get("/healthz").raise_for_status().elapsed.total_seconds())
+            time.sleep(0.05)
+            peaks |= _peaks_mib(psutil.Process(process.pid))
+        seconds = time.perf_counter() - started
+    assert attempts - 3 < install.sql("SELECT count(*) FROM attempts")[0][0] <= attempts
+    return seconds, sum(peaks.values()), max(probes)
 
 
 def _peaks_mib(process):

@@ -111,8 +111,8 @@ def metrics():
         if each.name.startswith("cromwatch_")
     )
     return (
-        "# Metrics\n\n`/metrics` gives these, and the usual `process_*` ones, which leave out the collecting processes. "
-        "It needs `http.token` where one is set.\n"
+        "# Metrics\n\n`/metrics` gives these, and the usual `process_*` ones, "
+        "which leave out the collecting processes. It needs `http.token` where one is set.\n"
         "[Operations](operations.md) has the rules and the Grafana dashboard.\n\n"
         "| Name | Type | Meaning |\n|---|---|---|\n" + "".join(rows)
     )
