@@ -204,3 +204,14 @@ def test_callbacks_are_hints_that_cromwell_must_confirm(install, fake):
         install.sql("UPDATE queue SET queued_at = 0 WHERE NOT confirmed")
         wait_until(lambda: not set(unknown) & set(install.states()), "unknown ids to be dropped")
     assert install.states() == {root: "done", early: "done", child: "skipped"}
+
+
+def test_a_cost_run_with_other_prices_changes_nothing_that_is_stored(install, fake, tmp_path):
+    fake.add()
+    install.run("run", "--once")
+    stored = "SELECT cost_usd, document FROM attempts JOIN advice USING (workflow, task)"
+    before = install.sql(stored)
+    install.set(pricing__discount_percent=25)
+    install.run("cost", "--output-dir", tmp_path / "cost", "cromwell")
+    assert len(before) == 1
+    assert install.sql(stored) == before

@@ -24,7 +24,7 @@ from cromwatch.model import Workflow
 from cromwatch.service.channel import BROKEN, GREETING, Channel
 from cromwatch.settings.files import FilesSettings
 
-# More would wait for the daemon, which stores about four times as fast as one of them collects.
+# More would wait for the daemon, which stores about three times as fast as one of them collects.
 MAX_PROCESSES = 4
 
 _decode_workflow = msgspec.msgpack.Decoder(Workflow).decode
