@@ -68,12 +68,10 @@ class Collectors:
             raise answer
         return _decode_workflow(answer)
 
-    def stop_if_unused(self, seconds: float) -> bool:
+    def stop_if_unused(self, seconds: float) -> None:
         with self._lock:
-            if not self._forker or self._busy or time.monotonic() < self._used_at + seconds:
-                return False
-            self._stop()
-            return True
+            if not self._busy and time.monotonic() >= self._used_at + seconds:
+                self._stop()
 
     @contextmanager
     def _borrowed(self) -> Iterator[Channel]:

@@ -18,12 +18,14 @@ from cromwatch.service.polling import poll
 from cromwatch.service.saving import Saver
 from cromwatch.service.worker import Worker
 from cromwatch.settings import Settings
+from cromwatch.store import queue
 from cromwatch.store.database import skip_syncing
 from cromwatch.store.upkeep import prune
 
 JOIN_SECONDS = 2
 PING_SECONDS = 60
-TIDY_SECONDS = 3
+UNUSED_COLLECTOR_SECONDS = 3
+TIDY_SECONDS = 30
 
 log = structlog.get_logger()
 
@@ -60,6 +62,7 @@ class Intake:
         self.start_workers()
         if self._settings.scheduler.enabled:
             self._loops.start("joiner", self._join_step)
+        self._loops.start("dismisser", self._dismiss_step)
         self._loops.start("tidier", self._tidy_step)
         self._loops.start("pruner", self.prune_step)
 
@@ -105,8 +108,13 @@ class Intake:
         self._backoff.end("join")
         return JOIN_SECONDS
 
+    def _dismiss_step(self, db: Database) -> float:
+        self._collectors.stop_if_unused(UNUSED_COLLECTOR_SECONDS)
+        return UNUSED_COLLECTOR_SECONDS
+
     def _tidy_step(self, db: Database) -> float:
-        if self._collectors.stop_if_unused(TIDY_SECONDS):
+        # Refreshes and requests free memory too, whether or not anything was collected.
+        if not queue.has_work_within(db, 0):
             give_memory_back()
         return TIDY_SECONDS
 
