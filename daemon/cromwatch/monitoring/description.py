@@ -53,10 +53,9 @@ def _read(path: Path) -> bytes:
         if path.exists() and not path.is_file():
             raise BadInput(f"{path} is not a regular file")
         with path.open("rb") as file:
-            log = file.read(MAX_LOG_BYTES + 1)
+            return file.read(MAX_LOG_BYTES + 1)
     except OSError as error:
         raise BadInput(f"cannot read {path}: {error.strerror}") from None
-    return log
 
 
 def _as_written(log: bytes) -> bytes:

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from cromwatch.model import GIB
-from cromwatch.pricing.pricer import DEFAULT_CPUS, DEFAULT_MEMORY_GIB
+from cromwatch.pricing.pricer import CACHE_HIT, DEFAULT_CPUS, DEFAULT_MEMORY_GIB
 from cromwatch.schedulers.jobs import NEVER_STARTED, UNREQUESTED_MEMORY_MARGIN, Floats, Jobs, ReadLog, settled
 from cromwatch.simulation.simulator import RightSizing
 
-CACHE_HIT, NOT_TIMED = "cache hit", "no dates or run time recorded"
+NOT_TIMED = "no dates or run time recorded"
 
 BY_ADVICE = RightSizing(
     lambda jobs: (jobs.details["advised_cpu"], jobs.details["advised_gib"]),
